@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+.PHONY: demo test lint setup lock
+
+demo: .venv/runtime ## Run the whole job on an embedded broker
+	$(BIN)/streamjobs demo $(ARGS)
+
+test: lint ## Run lint, types and all tests
+	$(BIN)/pytest $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+setup: .venv/dev
+
+lock: $(BIN)/uv ## Pin what pyproject.toml asks for; ARGS=--upgrade moves the pins
+	$(BIN)/uv pip compile --quiet --universal --no-header --no-annotate pyproject.toml $(ARGS) \
+		--all-extras --group dev -o requirements/dev.txt
+	$(BIN)/uv pip compile --quiet --universal --no-header --no-annotate pyproject.toml \
+		--extra registry -c requirements/dev.txt -o requirements/runtime.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/runtime .venv/dev: .venv/%: requirements/%.txt pyproject.toml | $(BIN)/uv
+	$(INSTALL) -r $< -e .
+	touch $@

@@ -1,0 +1,173 @@
+"""What to mine: the window's weights by age, and the criteria that an itemset must meet.
+
+These classes are at once `Miner`'s options and the `[window]` and `[mining]` tables of a job.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+from itertools import count, islice, takewhile
+from math import gcd
+from numbers import Integral
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamjobs.errors import SettingsError
+
+Number = float | Decimal
+Output = Literal["frequent", "closed", "rules", "alerts"]
+
+WEIGHT_SCALE = 10**9
+MAX_BATCHES = 10_000_000
+MAX_INT64 = 2**63 - 1
+LANDMARK_BATCHES_APART = 10
+
+
+class Schedule(NamedTuple):
+    """Weights by age, newest first, as the smallest integers in the same proportions."""
+
+    weights: NDArray[np.int64]
+    unit: Fraction  # what an integer weight of 1 stands for
+    uniform: bool
+
+
+@dataclass(frozen=True)
+class WindowModel:
+    """Which batches count, and how much. Every model is a schedule of weights by age.
+
+    Give one of `weights`, `batches`, `decay`, `half_life` and `tiers`. `landmark` keeps the
+    batches that are older than the schedule, as one block with its last weight.
+    """
+
+    weights: Sequence[Number] | None = None
+    batches: int | None = None
+    decay: Number | None = None
+    half_life: Number | None = None  # in batches
+    cutoff: Number = 0.01  # a damped window ends before its weight falls below this
+    tiers: Sequence[tuple[int, Number]] | None = None  # (batches, weight), newest first
+    landmark: bool = False
+    reset_every: int | None = None  # batches after which a landmark window starts over
+    max_memory_mb: int = 1024  # for a landmark window's transactions and item names
+
+    def __post_init__(self) -> None:
+        models = ("weights", "batches", "decay", "half_life", "tiers")
+        given = [name for name in models if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise SettingsError(f"{' and '.join(given)} each define the window; give one of them")
+        if not given and not self.landmark:
+            raise SettingsError(f"the window needs one of {', '.join(models)} or landmark")
+        if self.reset_every is not None and not self.landmark:
+            raise SettingsError("reset_every needs landmark")
+        _require_counts(self, "batches", "reset_every", "max_memory_mb")
+        _ = self.schedule  # refuse bad weights now, not at the first slide
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        tiers = self._tiers()
+        if not 0 < sum(span for span, _ in tiers) <= MAX_BATCHES:
+            raise SettingsError(f"a window has from 1 to {MAX_BATCHES:,} batches")
+        scaled = [_scaled(weight) for _, weight in tiers]
+        common = gcd(*scaled)
+        weights = np.array([weight // common for weight in scaled], np.int64)
+        return Schedule(
+            np.repeat(weights, [span for span, _ in tiers]),
+            Fraction(common, WEIGHT_SCALE),
+            uniform=len(set(scaled)) == 1,
+        )
+
+    def _tiers(self) -> Sequence[tuple[int, Number]]:
+        if self.weights is not None:
+            return [(1, weight) for weight in self.weights]
+        if self.tiers is not None:
+            if not all(isinstance(span, Integral) and span > 0 for span, _ in self.tiers):
+                raise SettingsError("each of tiers is (batches, weight), with batches at least 1")
+            return self.tiers
+        if self.decay is not None or self.half_life is not None:
+            return [(1, weight) for weight in self._damped_weights()]
+        return [(self.batches or LANDMARK_BATCHES_APART, 1)]
+
+    def _damped_weights(self) -> list[Decimal]:
+        """Decimal arithmetic gives every machine the same weights; `float` powers would not."""
+        cutoff = _decimal(self.cutoff, "cutoff")
+        if not 0 <= cutoff <= 1:
+            raise SettingsError(f"cutoff must be from 0 to 1, not {self.cutoff}")
+        if self.half_life is None:
+            decay = _decimal(self.decay, "decay")
+        elif (half_life := _decimal(self.half_life, "half_life")) > 0:
+            decay = Decimal("0.5") ** (1 / half_life)
+        else:
+            raise SettingsError(f"half_life must be positive, not {self.half_life}")
+        if not 0 < decay < 1:
+            raise SettingsError(f"decay must be between 0 and 1, not {decay}")
+        floor = max(cutoff, Decimal(1) / WEIGHT_SCALE)
+        if decay**MAX_BATCHES >= floor:
+            raise SettingsError(f"this decay keeps over {MAX_BATCHES:,} batches; raise cutoff")
+        weights = (round(decay**age, 9) for age in count())
+        return list(islice(takewhile(floor.__le__, weights), MAX_BATCHES))
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """Which itemsets are reported, and in which outputs."""
+
+    min_support: Number
+    min_count: int = 1
+    emit: Sequence[Output] = ("frequent", "closed")
+    max_itemsets: int = 1_000_000
+    top_k: int | None = None
+    min_length: int = 1
+    max_length: int | None = None
+    exclude: Sequence[str | int] = ()  # mined as if no transaction had them
+    require: Sequence[str | int] = ()  # an itemset has at least one of these
+    maximal: bool = False  # narrows the closed sets to those with no frequent superset
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_ratio <= 1:
+            raise SettingsError(
+                f"min_support is a share from 0 to 1, not {self.min_support}; "
+                "min_count takes a number of transactions"
+            )
+        _require_counts(self, "min_count", "max_itemsets", "top_k", "min_length", "max_length")
+        if self.max_length is not None and self.max_length < self.min_length:
+            raise SettingsError("max_length is below min_length")
+        for name in ("emit", "exclude", "require"):
+            if isinstance(value := getattr(self, name), str):
+                raise SettingsError(f"{name} takes a list, such as [{value!r}]")
+        if not self.emit or not set(self.emit) <= set(get_args(Output)):
+            raise SettingsError(f"emit takes some of {get_args(Output)}, not {tuple(self.emit)}")
+        if both := set(map(str, self.exclude)) & set(map(str, self.require)):
+            raise SettingsError(f"{min(both)!r} is in both exclude and require")
+
+    @cached_property
+    def min_ratio(self) -> Fraction:
+        return Fraction(_decimal(self.min_support, "min_support"))
+
+
+def _decimal(value: object, name: str) -> Decimal:
+    """The decimal that a number prints as: 0.1 is one tenth."""
+    try:
+        if (number := Decimal(str(value))).is_finite():
+            return number
+    except ArithmeticError:
+        pass
+    raise SettingsError(f"{name} must be a number, not {value!r}")
+
+
+def _scaled(weight: Number) -> int:
+    scaled = round(_decimal(weight, "a weight") * WEIGHT_SCALE)
+    if scaled <= 0:
+        raise SettingsError(f"weights must be positive at 9 decimal places, and {weight} is not")
+    if scaled > MAX_INT64:
+        raise SettingsError(f"the weight {weight} would overflow 64 bits; scale the weights down")
+    return scaled
+
+
+def _require_counts(settings: object, *names: str) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        if value is not None and not (isinstance(value, Integral) and 0 < int(value) < 2**62):
+            raise SettingsError(f"{name} must be a whole number of at least 1, not {value!r}")
