@@ -1,0 +1,46 @@
+"""The `streamjobs` command. A subcommand's module is imported only when it is used."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from streamjobs.errors import StreamjobsError
+
+# Each name is a module of this package, and the click command in it.
+COMMANDS = {
+    "init": "Write a commented job config.",
+    "mine": "Batch and mine a file, with no broker.",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except StreamjobsError as error:
+            raise click.ClickException(printable(str(error))) from None
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, so that a terminal obeys none."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="streamjobs", message="streamjobs %(version)s")
+def main() -> None:
+    """Exact frequent and closed itemsets over weighted sliding windows of Kafka streams."""

@@ -1,0 +1,254 @@
+"""A job's settings: a TOML file, overridden by the environment and then by command-line flags."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+
+from streamjobs.errors import SettingsError
+from streamjobs.mining.settings import Criteria, WindowModel
+
+ENV_PREFIX = "STREAMJOBS_"
+UNITS_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
+SECOND, MINUTE, HOUR, DAY = (UNITS_MS[unit] for unit in "smhd")
+WINDOW_MODELS = {"weights", "batches", "decay", "half_life", "tiers"}
+
+
+def duration_ms(text: object) -> int:
+    """`"1.5s"` is 1500. A bare number is refused, since its unit would be a guess."""
+    if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]+)", str(text)):
+        length = Fraction(match[1]) * UNITS_MS.get(match[2], -1)
+        if match[2] in UNITS_MS and length.denominator == 1 and length <= 36_500 * DAY:
+            return int(length)
+    raise ValueError(f"{text!r} is not a duration such as '10s' (units: {', '.join(UNITS_MS)})")
+
+
+def _secret_text(value: object) -> object:
+    """A value as text, or the content of the file that `{ file = "..." }` names."""
+    match value:
+        case {"file": str(path)}:
+            try:
+                return Path(path).read_text("utf-8").rstrip("\r\n")
+            except OSError as error:
+                raise ValueError(f"cannot read {path}: {error.strerror}") from None
+        case bool():
+            return str(value).lower()
+        case int() | float():
+            return str(value)
+    return value
+
+
+Duration = Annotated[int, BeforeValidator(duration_ms)]
+PositiveDuration = Annotated[int, Field(gt=0), BeforeValidator(duration_ms)]
+Count = Annotated[int, Field(gt=0, lt=2**31)]
+Secret = Annotated[SecretStr, BeforeValidator(_secret_text)]
+
+
+class Table(BaseModel):
+    """A table of the file. The field `grace_ms` is written `grace = "5s"`."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        hide_input_in_errors=True,
+        alias_generator=lambda name: name.removesuffix("_ms"),
+    )
+
+
+class InputConfig(Table):
+    topics: tuple[str, ...] = ()
+    format: Literal["msgpack", "json", "avro", "protobuf"] = "msgpack"
+    items: str = "items"
+    key: str | None = None
+    time: str | None = None
+    transaction: str | None = None  # the order id, where a message is one line of an order
+    attributes: tuple[str, ...] = ()
+
+
+class BatchConfig(Table):
+    size: Count | None = None
+    interval_ms: PositiveDuration | None = None
+
+    @model_validator(mode="after")
+    def _has_a_trigger(self) -> Self:
+        if self.size is None and self.interval_ms is None:
+            raise ValueError("give size, interval or both")
+        return self
+
+
+@dataclass(frozen=True)
+class WindowConfig(WindowModel):
+    """A miner has no clock, so a reset by event time is the job's addition to the model."""
+
+    reset_interval_ms: PositiveDuration | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.reset_interval_ms is not None and not self.landmark:
+            raise SettingsError("reset_interval needs landmark")
+
+    @property
+    def model(self) -> WindowModel:
+        return WindowModel(**{f.name: getattr(self, f.name) for f in fields(WindowModel)})
+
+
+class TimeConfig(Table):
+    grace_ms: Duration = 5 * SECOND
+    idle_ms: PositiveDuration = 5 * SECOND
+    max_future_ms: Duration = HOUR
+
+
+class OrdersConfig(Table):
+    gap_ms: PositiveDuration = 30 * SECOND
+    max_duration_ms: PositiveDuration = HOUR
+
+
+class StateConfig(Table):
+    partitions: Count = 4
+    max_keys: Count = 100_000
+    key_idle_ms: PositiveDuration | None = None
+
+
+class OutputConfig(Table):
+    format: Literal["msgpack", "json"] = "msgpack"
+    max_record_bytes: Annotated[int, Field(ge=1000)] = 900_000
+    retention_ms: PositiveDuration = 7 * DAY
+    snapshot_interval_ms: PositiveDuration = HOUR
+
+    @model_validator(mode="after")
+    def _snapshots_outlive_retention(self) -> Self:
+        if 2 * self.snapshot_interval_ms > self.retention_ms:
+            raise ValueError("snapshot_interval must be at most half of retention")
+        return self
+
+
+class HttpConfig(Table):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65_535)] = 6066
+    token: Secret | None = None
+
+
+class JobConfig(Table):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=200)]
+    kafka: dict[str, Secret] = {}
+    input: InputConfig = Field(default_factory=InputConfig)
+    batch: BatchConfig
+    window: WindowConfig
+    mining: Criteria
+    time: TimeConfig = Field(default_factory=TimeConfig)
+    orders: OrdersConfig = Field(default_factory=OrdersConfig)
+    state: StateConfig = Field(default_factory=StateConfig)
+    output: OutputConfig = Field(default_factory=OutputConfig)
+    http: HttpConfig = Field(default_factory=HttpConfig)
+
+    @property
+    def kafka_properties(self) -> dict[str, str]:
+        """`[kafka]` in clear text, for librdkafka alone."""
+        return {name: value.get_secret_value() for name, value in self.kafka.items()}
+
+    @property
+    def uses_time(self) -> bool:
+        """Whether results depend on event time. If not, nothing waits and nothing is late."""
+        return bool(self.batch.interval_ms or self.input.transaction)
+
+
+def load(
+    path: Path | str | None, overrides: Mapping[str, Any] | None = None, *, offline: bool = False
+) -> JobConfig:
+    """Read and validate a job. An `offline` one needs no name, broker or topics."""
+    settings: dict[str, Any] = {"batch": {}, "window": {}, "mining": {}}
+    if offline:
+        settings["name"] = "mine"
+    source = f"{path}: " if path else ""
+    try:
+        for layer in (_read_file(path), _read_environment(), overrides or {}):
+            _override(settings, layer)
+        config = JobConfig.model_validate(settings)
+    except ValidationError as error:
+        raise SettingsError(source + "; ".join(map(_describe, error.errors()))) from None
+    except OSError as error:
+        raise SettingsError(f"{source}{error.strerror}") from None
+    except ValueError as error:
+        raise SettingsError(f"{source}{error}") from None
+    if not offline and not config.input.topics:
+        raise SettingsError(f"{source}input.topics is missing")
+    if not offline and not config.kafka.keys() & {"bootstrap.servers", "metadata.broker.list"}:
+        raise SettingsError(f'{source}kafka."bootstrap.servers" is missing')
+    return config
+
+
+def _read_file(path: Path | str | None) -> dict[str, Any]:
+    return tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
+
+
+def _read_environment() -> dict[str, Any]:
+    """`STREAMJOBS_BATCH__SIZE` is `size` in `[batch]`. An empty variable unsets its key."""
+    layer: dict[str, Any] = {}
+    for variable, text in os.environ.items():
+        *tables, key = variable.removeprefix(ENV_PREFIX).lower().split("__")
+        if variable.startswith(ENV_PREFIX) and (tables or key == "name"):
+            table = layer
+            for name in tables:
+                if not isinstance(table := table.setdefault(name, {}), dict):
+                    raise ValueError(f"{variable} clashes with another variable")
+            table[key] = _list_or_text(text) if text else None
+    return layer
+
+
+def _list_or_text(text: str) -> object:
+    """Only lists and tables are parsed here: the password `1e5` must stay as it is."""
+    if text.startswith(("[", "{")):
+        with suppress(tomllib.TOMLDecodeError):
+            return tomllib.loads(f"value = {text}")["value"]
+    return text
+
+
+def _override(settings: dict[str, Any], layer: Mapping[str, Any]) -> None:
+    for name, table in layer.items():
+        below = settings.get(name, {})
+        if isinstance(table, dict) and isinstance(below, dict):
+            if name == "kafka":
+                table = _properties(table)
+            if name == "window" and WINDOW_MODELS & table.keys():  # one model replaces another
+                below = {key: below[key] for key in below.keys() - WINDOW_MODELS}
+            table = {key: value for key, value in (below | table).items() if value is not None}
+        settings[name] = table
+
+
+def _properties(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Unquoted TOML keys nest, and a variable's name has `_` for `.`; librdkafka wants neither."""
+    flat = {}
+    for key, value in table.items():
+        name = prefix + (key if key == "log_level" else key.replace("_", "."))
+        if isinstance(value, dict) and "file" not in value:
+            flat |= _properties(value, f"{name}.")
+        else:
+            flat[name] = value
+    return flat
+
+
+def _describe(error: Mapping[str, Any]) -> str:
+    """Never quotes the value, which may be a secret."""
+    key = ".".join(str(step) for step in error["loc"])
+    match error["type"]:
+        case "extra_forbidden" | "unexpected_keyword_argument":
+            return f"unknown key {key}"
+        case "missing":
+            return f"{key} is missing"
+    return f"{key}: {error['msg'].removeprefix('Value error, ')}"
