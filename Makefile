@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: demo test lint setup lock
+.PHONY: demo test lint setup lock broker
 
 demo: .venv/runtime ## Run the whole job on an embedded broker
 	$(BIN)/streamjobs demo $(ARGS)
 
 test: lint ## Run lint, types and all tests
 	$(BIN)/pytest $(ARGS)
+
+broker: .venv/runtime ## Serve Apache Kafka on 127.0.0.1:9092; needs Java 17 and Maven
+	$(BIN)/python -m tests.support.broker
 
 lint: setup
 	$(BIN)/ruff check

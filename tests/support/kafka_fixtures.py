@@ -1,0 +1,55 @@
+"""Fixtures for tests that need Apache Kafka."""
+
+import os
+import uuid
+
+import pytest
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from tests.support.broker import Cluster, missing_tools
+
+
+@pytest.fixture(scope="session")
+def new_cluster(tmp_path_factory):
+    """Makes a private `Cluster`, for tests that break or secure their broker."""
+    if missing := missing_tools():
+        refuse = pytest.fail if os.environ.get("CI") else pytest.skip
+        refuse(f"Apache Kafka needs Java 17 and Maven; not found: {', '.join(missing)}")
+    return lambda **options: Cluster(tmp_path_factory.mktemp("kafka"), **options)
+
+
+@pytest.fixture(scope="session")
+def bootstrap(request):
+    """The address of the broker that tests share: KAFKA_BOOTSTRAP, or one started here."""
+    if address := os.environ.get("KAFKA_BOOTSTRAP"):
+        yield address
+    else:
+        with request.getfixturevalue("new_cluster")() as cluster:
+            yield cluster.bootstrap
+
+
+@pytest.fixture(scope="session")
+def admin(bootstrap):
+    return AdminClient({"bootstrap.servers": bootstrap})
+
+
+@pytest.fixture
+def job_name(admin):
+    """A name that no other test has. Topics that start with it are deleted afterwards."""
+    name = f"test-{uuid.uuid4().hex[:8]}"
+    yield name
+    if topics := [t for t in admin.list_topics(timeout=30).topics if t.startswith(name)]:
+        for deletion in admin.delete_topics(topics).values():
+            deletion.exception()
+
+
+@pytest.fixture
+def new_topic(admin, job_name):
+    """Creates `<job_name><suffix>` and returns its name."""
+
+    def create(suffix="-input", partitions=1, config=None):
+        topic = NewTopic(job_name + suffix, partitions, config=config or {})
+        admin.create_topics([topic])[topic.topic].result()
+        return topic.topic
+
+    return create
