@@ -91,6 +91,11 @@ class BatchConfig(Table):
             raise ValueError("give size, interval or both")
         return self
 
+    @property
+    def period_ms(self) -> int | None:
+        """The interval, if batches close at its multiples: that is, if it is the only trigger."""
+        return None if self.size else self.interval_ms
+
 
 @dataclass(frozen=True)
 class WindowConfig(WindowModel):
@@ -112,6 +117,7 @@ class TimeConfig(Table):
     grace_ms: Duration = 5 * SECOND
     idle_ms: PositiveDuration = 5 * SECOND
     max_future_ms: Duration = HOUR
+    max_ahead: Count = 100_000
 
 
 class OrdersConfig(Table):
@@ -163,9 +169,19 @@ class JobConfig(Table):
         return {name: value.get_secret_value() for name, value in self.kafka.items()}
 
     @property
-    def uses_time(self) -> bool:
-        """Whether results depend on event time. If not, nothing waits and nothing is late."""
+    def orders_by_time(self) -> bool:
+        """Whether events wait for the watermark, to be batched in time order."""
         return bool(self.batch.interval_ms or self.input.transaction)
+
+    @property
+    def needs_watermarks(self) -> bool:
+        return self.orders_by_time or self.state.key_idle_ms is not None
+
+    @model_validator(mode="after")
+    def _one_way_to_forget_a_key(self) -> Self:
+        if self.state.key_idle_ms and self.batch.period_ms:
+            raise ValueError("state.key_idle needs batch.size; intervals age out by themselves")
+        return self
 
 
 def load(
@@ -251,4 +267,4 @@ def _describe(error: Mapping[str, Any]) -> str:
             return f"unknown key {key}"
         case "missing":
             return f"{key} is missing"
-    return f"{key}: {error['msg'].removeprefix('Value error, ')}"
+    return f"{key}: {error['msg'].removeprefix('Value error, ')}".removeprefix(": ")
