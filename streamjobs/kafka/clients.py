@@ -3,12 +3,11 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
-from streamjobs.config import JobConfig
 from streamjobs.errors import SettingsError, StreamjobsError
 
 Client = TypeVar("Client")
@@ -46,13 +45,23 @@ CONSUMER_DEFAULTS = {"fetch.queue.backoff.ms": 10, "session.timeout.ms": 10_000}
 PRODUCER_DEFAULTS = {"compression.type": "lz4"}
 
 
+class Job(Protocol):
+    """As much of a job's config as a client needs."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def kafka_properties(self) -> Mapping[str, str]: ...
+
+
 class BrokerError(StreamjobsError):
     """Kafka cannot be reached, refuses a request, or no longer has what the job needs."""
 
 
-def properties(config: JobConfig) -> dict[str, Any]:
+def properties(config: Job) -> dict[str, Any]:
     """What every client of the job starts from. Refuses what would break the guarantee."""
-    given = config.kafka_properties
+    given = dict(config.kafka_properties)
     for name in list(given):
         accepted = RESERVED.get(name.removeprefix("topic."))  # librdkafka takes either spelling
         if accepted is not None and given.pop(name).lower() not in accepted:
@@ -63,7 +72,7 @@ def properties(config: JobConfig) -> dict[str, Any]:
 
 
 def new_consumer(
-    config: JobConfig, fixed: Properties | None = None, defaults: Properties | None = None
+    config: Job, fixed: Properties | None = None, defaults: Properties | None = None
 ) -> Consumer:
     """Reads committed records and commits nothing. `[kafka]` overrides `defaults`, not `fixed`.
 
@@ -80,7 +89,7 @@ def new_consumer(
 
 
 def new_producer(
-    config: JobConfig, fixed: Properties | None = None, defaults: Properties | None = None
+    config: Job, fixed: Properties | None = None, defaults: Properties | None = None
 ) -> Producer:
     """Idempotent, and places keys as the Java client does. Arguments as for `new_consumer`."""
     writing = {"enable.idempotence": True, "partitioner": "murmur2_random"}
@@ -88,7 +97,7 @@ def new_producer(
     return _create(Producer, {**settings, **(fixed or {})})
 
 
-def connect(config: JobConfig) -> AdminClient:
+def connect(config: Job) -> AdminClient:
     """An admin client that has reached the cluster. Else raises, with the connection's error."""
     failures: list[KafkaError] = []
     admin = _create(AdminClient, {**properties(config), "error_cb": failures.append})
@@ -108,12 +117,13 @@ def connect(config: JobConfig) -> AdminClient:
 
 
 @contextmanager
-def explained(action: str) -> Iterator[None]:
-    """Turns Kafka's exceptions into `cannot <action>: <reason>`."""
+def explained(action: str, unless: int | None = None) -> Iterator[None]:
+    """Turns Kafka's exceptions into `cannot <action>: <reason>`, and ignores the code `unless`."""
     try:
         yield
     except KafkaException as error:
-        raise BrokerError(f"cannot {action}: {error.args[0].str()}") from None
+        if error.args[0].code() != unless:
+            raise BrokerError(f"cannot {action}: {error.args[0].str()}") from None
 
 
 def _create(client: Callable[[dict[str, Any]], Client], settings: dict[str, Any]) -> Client:

@@ -2,19 +2,26 @@
 
 import time
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
-from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, ResourceType
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
 
-from streamjobs.config import MINUTE, JobConfig
+from streamjobs.config import HOUR, MINUTE, JobConfig
 from streamjobs.errors import SettingsError
-from streamjobs.kafka.clients import REQUEST_TIMEOUT_S, BrokerError, explained
+from streamjobs.kafka.clients import REQUEST_TIMEOUT_S, BrokerError, Job, explained
 
 CHUNKS, STATE, DEAD_LETTERS = "chunks", "state", "dead-letters"
 INGEST, MINE = "ingest", "mine"
 CLUSTER_DEFAULT = -1
 MAX_MESSAGE_BYTES = 1_048_588  # a broker's default
-MAX_DEAD_LETTER_BYTES = 64 << 20  # a dead letter is as large as the message that it keeps
+MAX_COPY_BYTES = 64 << 20  # a dead letter or a chunk can be as large as an input message
 
 _SMALL_SEGMENTS = {"segment.bytes": str(32 << 20), "segment.ms": str(10 * MINUTE)}
 # Kafka must never drop these by age or size. The mine agent deletes chunks that it has used.
@@ -24,7 +31,15 @@ _KEPT = {
 }
 
 
-def qualified(config: JobConfig, suffix: str) -> str:
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}-{self.number}"
+
+
+def qualified(config: Job, suffix: str) -> str:
     """The name of one of the job's topics or consumer groups."""
     return f"{config.name}.{suffix}"
 
@@ -32,23 +47,44 @@ def qualified(config: JobConfig, suffix: str) -> str:
 def written_topics(config: JobConfig) -> dict[str, dict[str, str]]:
     """The topics that a worker writes, with the settings that it creates them with."""
     expiring = {"cleanup.policy": "delete", "retention.ms": str(config.output.retention_ms)}
-    fitting = {"max.message.bytes": str(record_limit_bytes(config))}
-    settings = {output: expiring | fitting for output in map(str, config.mining.emit)}
-    settings |= {suffix: kept | fitting | _SMALL_SEGMENTS for suffix, kept in _KEPT.items()}
-    settings[DEAD_LETTERS] = expiring | {"max.message.bytes": str(MAX_DEAD_LETTER_BYTES)}
+    part_bytes = config.output.max_record_bytes + 100_000  # with its key and framing
+    fitting = {"max.message.bytes": str(max(MAX_MESSAGE_BYTES, part_bytes))}
+    settings = dict.fromkeys(map(str, config.mining.emit), expiring | fitting)
+    roomy = {"max.message.bytes": str(MAX_COPY_BYTES)}
+    settings[CHUNKS] = _KEPT[CHUNKS] | _SMALL_SEGMENTS | roomy
+    settings[STATE] = _KEPT[STATE] | _SMALL_SEGMENTS | {"delete.retention.ms": str(HOUR)}
+    settings[DEAD_LETTERS] = expiring | roomy
     return {qualified(config, suffix): values for suffix, values in settings.items()}
 
 
-def record_limit_bytes(config: JobConfig) -> int:
-    """Room for the largest part of a result, with its key and framing."""
-    return max(MAX_MESSAGE_BYTES, config.output.max_record_bytes + 100_000)
-
-
 def partition_counts(admin: AdminClient, topics: Iterable[str]) -> dict[str, int]:
-    """For those of `topics` that exist and that this client may see."""
-    with explained("list the topics"):
-        known = admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics
-    return {topic: len(known[topic].partitions) for topic in topics if topic in known}
+    """For those of `topics` that exist."""
+    counts = {}
+    wanted = TopicCollection(list(set(topics)))
+    for topic, found in admin.describe_topics(wanted, request_timeout=REQUEST_TIMEOUT_S).items():
+        with explained(f"describe the topic {topic}", unless=KafkaError.UNKNOWN_TOPIC_OR_PART):
+            counts[topic] = len(found.result().partitions)
+    return counts
+
+
+def log_offsets(
+    admin: AdminClient, partitions: Iterable[Partition], which: OffsetSpec
+) -> dict[Partition, int]:
+    """Where logs start or end, asked of their leaders. An end counts open transactions too."""
+    if not (request := {TopicPartition(*partition): which for partition in partitions}):
+        return {}
+    answers = admin.list_offsets(
+        request, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=REQUEST_TIMEOUT_S
+    )
+    return {Partition(at.topic, at.partition): got.result().offset for at, got in answers.items()}
+
+
+def group_offsets(admin: AdminClient, group: str) -> dict[Partition, TopicPartition]:
+    """What a group has committed, with its metadata. Does not wait for open transactions."""
+    request = [ConsumerGroupTopicPartitions(group)]
+    answer = admin.list_consumer_group_offsets(request, request_timeout=REQUEST_TIMEOUT_S)
+    committed = answer[group].result().topic_partitions
+    return {Partition(at.topic, at.partition): at for at in committed if at.offset >= 0}
 
 
 def check_topics(admin: AdminClient, config: JobConfig) -> dict[str, int]:
@@ -59,7 +95,7 @@ def check_topics(admin: AdminClient, config: JobConfig) -> dict[str, int]:
         if topic in written:
             raise SettingsError(f"input.topics has {topic}, which the job itself writes")
         if topic not in counts:
-            raise BrokerError(f"the input topic {topic} does not exist, or no ACL lets us see it")
+            raise BrokerError(f"the input topic {topic} does not exist")
     for suffix, required in _KEPT.items():
         if (topic := qualified(config, suffix)) in counts:
             if counts[topic] != config.state.partitions:
@@ -86,12 +122,8 @@ def create_topics(
         return
     requests = [NewTopic(t, partitions, CLUSTER_DEFAULT, config=topics[t]) for t in topics]
     for topic, creation in admin.create_topics(requests).items():
-        with explained(f"create the topic {topic}"):
-            try:
-                creation.result()
-            except KafkaException as error:
-                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                    raise
+        with explained(f"create the topic {topic}", unless=KafkaError.TOPIC_ALREADY_EXISTS):
+            creation.result()
     deadline = time.monotonic() + REQUEST_TIMEOUT_S
     while unlisted := topics.keys() - partition_counts(admin, topics):
         if time.monotonic() > deadline:
