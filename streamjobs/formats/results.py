@@ -1,0 +1,114 @@
+"""The output records as a reader gets them. `schemas/` says the same for other languages."""
+
+from typing import TypeVar, get_args
+
+import msgspec
+from msgspec import Struct
+
+from streamjobs.errors import InputError
+
+VERSION = 1
+
+Key = str | None  # None is the global window
+Items = tuple[str, ...]
+Decoded = TypeVar("Decoded")
+
+
+class Itemset(Struct, frozen=True, gc=False):
+    items: Items
+    count: int
+    support: float
+
+
+class Rule(Struct, frozen=True, gc=False):
+    antecedent: Items
+    consequent: Items
+    count: int
+    support: float
+    confidence: float
+    lift: float
+
+
+class Window(Struct, frozen=True):
+    batches: int
+    transactions: int
+    weight: float
+    start: int | None = None  # epoch milliseconds
+    end: int | None = None
+
+
+class Header(Struct, frozen=True):
+    """Enough to tell what a record is, without building its lists."""
+
+    version: int
+    type: str
+    key: Key = None
+    slide: int = 0
+    part: int = 0
+    parts: int = 1
+
+
+class Envelope(Struct, tag_field="type"):
+    """One part of a slide's result or, from a subscriber, all of its parts joined."""
+
+    job: str
+    key: Key
+    slide: int
+    part: int
+    parts: int
+    window: Window
+    threshold: float
+    truncated: bool
+
+
+class Frequent(Envelope, tag="frequent"):
+    itemsets: list[Itemset]
+
+
+class Changes(Envelope, tag="closed"):
+    added: list[Itemset]
+    updated: list[Itemset]
+    removed: list[Itemset]
+
+
+class Snapshot(Envelope, tag="snapshot"):
+    itemsets: list[Itemset]
+
+
+class Rules(Envelope, tag="rules"):
+    rules: list[Rule]
+
+
+class Alert(Struct, tag_field="type", tag="alert"):
+    job: str
+    key: Key
+    slide: int
+    items: Items
+    state: str  # "firing" or "resolved"
+
+
+SlideResult = Frequent | Changes | Snapshot | Rules
+Record = SlideResult | Alert
+RECORD_TYPES: dict[object, type[Record]] = {
+    kind.__struct_config__.tag: kind for kind in get_args(Record)
+}
+
+
+def decode(value: bytes) -> Record | None:
+    """The record in a Kafka message, or None if it is of a type that a later release added."""
+    header = parse(value, Header)
+    if header.type not in RECORD_TYPES:
+        return None
+    if header.version != VERSION:
+        raise InputError(f"a record has version {header.version}; this release reads {VERSION}")
+    return parse(value, RECORD_TYPES[header.type])
+
+
+def parse(value: bytes, kind: type[Decoded]) -> Decoded:
+    """A record is a map, and no MessagePack map starts with a brace: that tells the format."""
+    try:
+        if value.startswith(b"{"):
+            return msgspec.json.decode(value, type=kind)
+        return msgspec.msgpack.decode(value, type=kind)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"a message is not a streamjobs record: {error}") from None
