@@ -135,7 +135,7 @@ class OutputConfig(Table):
     format: Literal["msgpack", "json"] = "msgpack"
     max_record_bytes: Annotated[int, Field(ge=1000)] = 900_000
     retention_ms: PositiveDuration = 7 * DAY
-    snapshot_interval_ms: PositiveDuration = HOUR
+    snapshot_interval_ms: PositiveDuration = 5 * MINUTE
 
     @model_validator(mode="after")
     def _snapshots_outlive_retention(self) -> Self:
@@ -197,7 +197,7 @@ def load(
             _override(settings, layer)
         config = JobConfig.model_validate(settings)
     except ValidationError as error:
-        raise SettingsError(source + "; ".join(map(_describe, error.errors()))) from None
+        raise SettingsError(source + "; ".join(map(describe, error.errors()))) from None
     except OSError as error:
         raise SettingsError(f"{source}{error.strerror}") from None
     except ValueError as error:
@@ -259,7 +259,7 @@ def _properties(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _describe(error: Mapping[str, Any]) -> str:
+def describe(error: Mapping[str, Any]) -> str:
     """Never quotes the value, which may be a secret."""
     key = ".".join(str(step) for step in error["loc"])
     match error["type"]:
