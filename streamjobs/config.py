@@ -15,6 +15,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    FiniteFloat,
     SecretStr,
     ValidationError,
     model_validator,
@@ -53,6 +54,10 @@ def _secret_text(value: object) -> object:
     return value
 
 
+def _client_properties(table: object) -> object:
+    return _properties(table) if isinstance(table, dict) else table
+
+
 Duration = Annotated[int, BeforeValidator(duration_ms)]
 PositiveDuration = Annotated[int, Field(gt=0), BeforeValidator(duration_ms)]
 Count = Annotated[int, Field(gt=0, lt=2**31)]
@@ -74,11 +79,40 @@ class Table(BaseModel):
 class InputConfig(Table):
     topics: tuple[str, ...] = ()
     format: Literal["msgpack", "json", "avro", "protobuf"] = "msgpack"
-    items: str = "items"
+    registry: Annotated[dict[str, Secret], BeforeValidator(_client_properties)] = {}
+    items: str | None = None
     key: str | None = None
     time: str | None = None
     transaction: str | None = None  # the order id, where a message is one line of an order
     attributes: tuple[str, ...] = ()
+    buckets: dict[str, tuple[FiniteFloat, ...]] = {}  # the edges of an attribute's ranges
+    filter: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()  # fields that count as null where they are missing
+    item_separator: str | None = None
+    decimal_comma: bool = False
+    time_format: str | None = None
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    timezone: str = "UTC"
+    skip_tombstones: bool = False
+    max_message_bytes: Count = 8 << 20
+    max_bad_share: Annotated[float, Field(ge=0, le=1)] = 0.95
+
+    @property
+    def items_path(self) -> str | None:
+        return self.items or (None if self.attributes else "items")
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.format in ("avro", "protobuf") and "url" not in self.registry:
+            raise ValueError(f"the format {self.format} needs input.registry.url")
+        if self.format == "msgpack" and self.registry:
+            raise ValueError("a registry needs the format avro, protobuf or json")
+        for field, edges in self.buckets.items():
+            if field not in self.attributes:
+                raise ValueError(f"{field!r} has buckets, but is not among the attributes")
+            if not edges or list(edges) != sorted(set(edges)):
+                raise ValueError(f"the buckets of {field!r} must be a list of rising numbers")
+        return self
 
 
 class BatchConfig(Table):

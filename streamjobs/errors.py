@@ -13,5 +13,9 @@ class InputError(StreamjobsError, ValueError):
     """A transaction, a message or a file cannot be used."""
 
 
+class RegistryUnavailable(StreamjobsError):
+    """Schema Registry gave no answer. The same messages can be decoded later."""
+
+
 class LimitError(StreamjobsError, ValueError):
     """A stated limit would be passed. Nothing was changed."""

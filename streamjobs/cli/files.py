@@ -1,0 +1,105 @@
+"""The file argument and the options that `mine` and `produce` share."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+if TYPE_CHECKING:
+    from streamjobs.formats.blocks import FileOptions
+    from streamjobs.formats.files import Progress
+
+Command = Callable[..., None]
+
+
+class InputFile(NamedTuple):
+    path: str
+    options: "FileOptions"
+    overrides: dict[str, Any]  # for the `[input]` table
+
+
+def _names(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
+    return [name.strip() for name in text.split(",")] if text else None
+
+
+def _buckets(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    parts = (text.rpartition("=") for text in given)
+    return {field: edges.split(",") for field, _, edges in parts}
+
+
+def _delimiter(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    if text in ("tab", r"\t"):
+        return "\t"
+    if text is not None and (len(text) != 1 or not text.isascii() or text in '"\r\n\0'):
+        raise click.BadParameter("give one character, or `tab`")
+    return text
+
+
+option = click.option
+OPTIONS = [
+    option("--items", metavar="FIELD", help="The field with the items."),
+    option("--transaction", metavar="FIELD", help="Rows with the same value are one transaction."),
+    option("--attributes", metavar="A,B", callback=_names, help="Fields that become A=value."),
+    option("--key", metavar="FIELD", help="One window for each value of this field."),
+    option("--time", metavar="FIELD", help="The field with the event time."),
+    option("--filter", metavar="TEST", multiple=True, help="Such as 'quantity > 0'. Repeatable."),
+    option(
+        "--buckets",
+        metavar="A=10,100",
+        multiple=True,
+        callback=_buckets,
+        help="Ranges for a numeric attribute. Repeatable.",
+    ),
+    option("--optional", metavar="A,B", callback=_names, help="Fields that may be missing."),
+    option("--item-separator", metavar="TEXT", help="Splits one field into several items."),
+    option("--time-format", metavar="FORMAT", help="Such as '%d/%m/%Y %H:%M'."),
+    option("--time-unit", type=click.Choice(["s", "ms", "us", "ns"]), help="Of epoch times."),
+    option("--timezone", metavar="ZONE", help="Of times that have none. Default: UTC."),
+    option("--decimal-comma", is_flag=True, help="Numbers are written as 1234,5."),
+    option(
+        "--file-format",
+        type=click.Choice(["dat", "csv", "baskets", "jsonl", "parquet"]),
+        help="Default: from the file's name or content.",
+    ),
+    option("--encoding", metavar="NAME", default="utf-8", help="Default: UTF-8."),
+    option("--delimiter", metavar="CHAR", callback=_delimiter, help="Default: , ; | or tab."),
+    option("--skip-rows", metavar="N", type=click.IntRange(min=0), help="Lines to skip first."),
+]
+
+
+def file_options(command: Command) -> Command:
+    """Adds FILE and its options. The command gets them as one parameter, `file: InputFile`."""
+
+    @wraps(command)
+    def with_file(file: str, **given: Any) -> None:
+        from streamjobs.config import InputConfig
+        from streamjobs.formats.blocks import FileOptions
+
+        options = FileOptions(
+            *(given.pop(name) for name in ("file_format", "encoding", "delimiter", "skip_rows"))
+        )
+        settings = {name: given.pop(name) for name in given.keys() & InputConfig.model_fields}
+        overrides = {name: value for name, value in settings.items() if value}
+        command(file=InputFile(file, options, overrides), **given)
+
+    for add in reversed([click.argument("file"), *OPTIONS]):
+        with_file = add(with_file)
+    return with_file
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator["Progress"]:
+    """A bar on standard error if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda share: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda share: bar.update(task, completed=share, total=1)

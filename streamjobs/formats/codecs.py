@@ -1,0 +1,85 @@
+"""Data of one registered schema, to and from plain documents."""
+
+import base64
+import io
+import json
+from importlib import import_module
+from typing import Any
+
+import fastavro
+import msgspec
+from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+
+
+class JsonCodec:
+    def __init__(self, schema: str, imports: dict[str, str]) -> None:
+        """JSON describes itself."""
+
+    def read(self, data: io.BytesIO, message_indexes: list[int] | None) -> Any:
+        return msgspec.json.decode(data.read())
+
+    def write(self, document: Any) -> bytes:
+        return msgspec.json.encode(document)
+
+
+class AvroCodec:
+    def __init__(self, schema: str, imports: dict[str, str]) -> None:
+        named: dict[str, Any] = {}
+        for text in imports.values():
+            fastavro.parse_schema(json.loads(text), named)
+        self._schema = fastavro.parse_schema(json.loads(schema), named)
+
+    def read(self, data: io.BytesIO, message_indexes: list[int] | None) -> Any:
+        return fastavro.schemaless_reader(data, self._schema, None)
+
+    def write(self, document: Any) -> bytes:
+        data = io.BytesIO()
+        fastavro.schemaless_writer(data, self._schema, document)
+        return data.getvalue()
+
+
+class ProtobufCodec:
+    """Documents follow Protobuf's JSON mapping, with the field names of the `.proto` file."""
+
+    def __init__(self, schema: str, imports: dict[str, str]) -> None:
+        import_module("confluent_kafka.schema_registry.protobuf")  # loads the well-known files
+        self._pool = descriptor_pool.DescriptorPool()
+        self._added: set[str] = set()
+        for name, text in (imports | {"": schema}).items():
+            self._file = descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(text))
+            self._file.name = name or "message.proto"
+            self._add(self._file)
+        self._classes: dict[tuple[int, ...], Any] = {}
+
+    def _add(self, file: Any) -> None:
+        for name in file.dependency:
+            if name not in self._added:
+                known = descriptor_pool.Default().FindFileByName(name)
+                self._add(descriptor_pb2.FileDescriptorProto.FromString(known.serialized_pb))
+        if file.name not in self._added:
+            self._pool.Add(file)
+            self._added.add(file.name)
+
+    def _class(self, indexes: tuple[int, ...]) -> Any:
+        """Indexes lead from the file to a message type, and on to those nested in it."""
+        if indexes not in self._classes:
+            names, choices = [self._file.package], self._file.message_type
+            for index in indexes:
+                names.append(choices[index].name)
+                choices = choices[index].nested_type
+            descriptor = self._pool.FindMessageTypeByName(".".join(filter(None, names)))
+            self._classes[indexes] = message_factory.GetMessageClass(descriptor)
+        return self._classes[indexes]
+
+    def read(self, data: io.BytesIO, message_indexes: list[int] | None) -> Any:
+        return json_format.MessageToDict(
+            self._class(tuple(message_indexes or [0])).FromString(data.read()),
+            always_print_fields_with_no_presence=True,
+            preserving_proto_field_name=True,
+            descriptor_pool=self._pool,
+        )
+
+    def write(self, document: Any) -> bytes:
+        message = json_format.ParseDict(msgspec.to_builtins(document), self._class((0,))())
+        data: bytes = message.SerializeToString()
+        return data

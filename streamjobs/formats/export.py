@@ -1,0 +1,58 @@
+"""Results as a table: a CSV file or a pandas DataFrame."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol, TextIO
+
+import msgspec
+
+from streamjobs.errors import SettingsError
+
+COLUMNS = ("items", "length", "count", "support")
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Itemset(Protocol):
+    @property
+    def items(self) -> Sequence[str]: ...
+    @property
+    def count(self) -> int: ...
+    @property
+    def support(self) -> float: ...
+
+
+class CsvExport:
+    """One row for each itemset, after the caller's own columns, such as the key and the slide."""
+
+    def __init__(self, stream: TextIO, leading: Sequence[str] = ()) -> None:
+        self._writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+        self._writer.writerow([*leading, *COLUMNS])
+
+    def write(self, itemsets: Iterable[Itemset], *leading: object) -> None:
+        cells = [inert(cell) if isinstance(cell, str) else cell for cell in leading]
+        self._writer.writerows(
+            [*cells, _items_cell(each.items), len(each.items), each.count, each.support]
+            for each in itemsets
+        )
+
+
+def inert(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
+    risky = text.lstrip().startswith(FORMULA_STARTS) or text.startswith(("\t", "\r", "'"))
+    return f"'{text}" if risky else text
+
+
+def _items_cell(items: Sequence[str]) -> str:
+    """A JSON array: no item can pass for two, and no spreadsheet sees a formula, date or number."""
+    return msgspec.json.encode(items).decode()
+
+
+def to_dataframe(itemsets: Iterable[Itemset]) -> Any:
+    """A `pandas.DataFrame` by falling support, whose `items` are tuples."""
+    try:
+        import pandas
+    except ImportError:
+        raise SettingsError("a DataFrame needs pandas: install streamjobs[pandas]") from None
+    rows = [(tuple(each.items), len(each.items), each.count, each.support) for each in itemsets]
+    rows.sort(key=lambda row: (-row[-1], row[0]))
+    return pandas.DataFrame(rows, columns=COLUMNS)

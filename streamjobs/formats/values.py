@@ -1,0 +1,75 @@
+"""What a field's value means as text and as a number, whether a message or a file held it."""
+
+import math
+import re
+import reprlib
+from typing import Any, Final, Literal
+
+import msgspec
+
+from streamjobs.errors import InputError
+
+Reason = Literal["undecodable", "too_large", "missing_field", "bad_item", "bad_value", "bad_time"]
+
+ABSENT: Final = msgspec.UNSET  # stands for a field that is not there, as None stands for null
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
+MAX_NUMBER_CHARS = 64
+SWAP_MARKS = str.maketrans(",.", ".,")
+
+_brief = reprlib.Repr()
+_brief.maxstring, _brief.maxlevel = 60, 2
+brief = _brief.repr
+
+
+class Unusable(InputError):
+    """One record cannot be used. The reason is a label for metrics."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason: Reason = reason
+
+
+def refusal(value: object, problem: str, reason: Reason = "bad_value") -> Unusable:
+    if value is ABSENT or value is None:
+        return Unusable("missing_field", "is missing" if value is ABSENT else "is empty")
+    return Unusable(reason, f"is {brief(value)}, {problem}")
+
+
+def as_text(value: Any) -> str:
+    match value:
+        case str():
+            return value
+        case bool():
+            return "true" if value else "false"
+        case int():
+            return str(value)
+        case float() if math.isfinite(value):
+            return repr(value).removesuffix(".0")
+        case bytes():
+            try:
+                return value.decode()
+            except UnicodeDecodeError:
+                raise refusal(value, "which is not UTF-8 text") from None
+        case None | msgspec.UNSET | float() | list() | tuple() | dict() | msgspec.msgpack.Ext():
+            raise refusal(value, "not text or a number")
+    return str(msgspec.to_builtins(value))  # a date, decimal or UUID, as JSON would hold it
+
+
+def as_number(value: Any, decimal_comma: bool = False) -> int | float:
+    if type(value) is int or (type(value) is float and math.isfinite(value)):
+        return value
+    text = as_text(value)
+    if decimal_comma and isinstance(value, str):
+        text = text.translate(SWAP_MARKS)
+    if not is_number(text):
+        example = "1234,5" if decimal_comma else "1234.5 (decimal_comma reads 1234,5)"
+        raise refusal(value, f"not a number such as {example}")
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
+
+
+def is_number(text: str) -> bool:
+    return len(text) <= MAX_NUMBER_CHARS and NUMBER.fullmatch(text) is not None
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if type(value) is list else [value]
