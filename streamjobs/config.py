@@ -122,7 +122,7 @@ class BatchConfig(Table):
     @model_validator(mode="after")
     def _has_a_trigger(self) -> Self:
         if self.size is None and self.interval_ms is None:
-            raise ValueError("give size, interval or both")
+            raise ValueError("give batch.size, batch.interval or both")
         return self
 
     @property

@@ -91,9 +91,9 @@ def file_options(command: Command) -> Command:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator["Progress"]:
+def progress_bar(label: str, wanted: bool = True) -> Iterator["Progress"]:
     """A bar on standard error if that is a terminal."""
-    if not sys.stderr.isatty():
+    if not (wanted and sys.stderr.isatty()):
         yield lambda share: None
         return
     from rich.console import Console

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from streamjobs.mining.rows import Rows
 
 Int64s = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 Value = TypeVar("Value", bound=Hashable)
 
 NO_TIME = -(2**62)  # before every real time, with room for arithmetic

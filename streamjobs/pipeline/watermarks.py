@@ -10,15 +10,13 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from streamjobs.config import SECOND, JobConfig
 from streamjobs.pipeline.chunks import Chunk
-from streamjobs.pipeline.events import NO_TIME, Int64s
+from streamjobs.pipeline.events import NO_TIME, Int64s, Mask
 
 MAX_IDLE_STEP_MS = 2 * SECOND  # a longer wait between two looks was an outage, not quiet input
 
-Mask = NDArray[np.bool_]
 Peers = Iterable[int | None]  # the `progress_ms` of every input partition
 
 

@@ -1,0 +1,135 @@
+"""`streamjobs mine`: the worker's batching and mining, on a file."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console
+
+from streamjobs.cli import options
+from streamjobs.cli.files import InputFile, file_options, progress_bar
+from streamjobs.cli.tables import itemset_table, slide_title
+from streamjobs.config import JobConfig
+from streamjobs.errors import InputError, SettingsError
+from streamjobs.formats.export import CsvExport
+from streamjobs.formats.files import read_events
+from streamjobs.formats.records import RecordEncoder
+from streamjobs.mining.results import Itemsets
+from streamjobs.pipeline.replay import replay
+from streamjobs.pipeline.window import KeyedSlide
+
+Latest = dict[str | None, KeyedSlide]
+
+
+@click.command()
+@file_options
+@click.option("--config", "job", type=Path, metavar="JOB.toml", help="Flags override this job.")
+@options.batch_options
+@options.window_options
+@options.mining_options
+@click.option(
+    "--output",
+    type=click.Choice(["table", "jsonl", "csv"]),
+    default="table",
+    help="The last slide as a table, every record as a JSON line, or every set as a CSV row.",
+)
+@click.option("--limit", type=click.IntRange(1), default=20, help="Rows in a table.")
+@click.option("--every-slide", is_flag=True, help="Show the tables of every slide.")
+@click.option(
+    "--save",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Write the last window to this file, for `streamjobs query`.",
+)
+@click.option("--save-key", metavar="KEY", help="With --key, whose window to save.")
+def mine(
+    file: InputFile,
+    job: Path | None,
+    output: str,
+    limit: int,
+    every_slide: bool,
+    save: Path | None,
+    save_key: str | None,
+    **flags: Any,
+) -> None:
+    """Batch and mine FILE as a worker would a topic. Give - for standard input.
+
+    \b
+    streamjobs mine baskets.dat --batch-size 1000 --batches 10 --min-support 0.01
+    """
+    config = options.load_offline(job, flags, file.overrides)
+    if save and (config.input.key is None) != (save_key is None):
+        raise SettingsError(
+            "--save writes one window: give --save-key if, and only if, --key is set"
+        )
+    only_the_last = output == "table" and not every_slide
+    latest: Latest = {}
+    # With an [orders] table, orders close by time as in a worker; without, by their id alone.
+    by_id = "orders" not in config.model_fields_set or not config.input.time
+    # A bar and results on the same terminal would overwrite each other.
+    with progress_bar("Mining", only_the_last or not sys.stdout.isatty()) as progress:
+        events = read_events(
+            file.path, config.input, file.options, assemble=by_id, progress=progress
+        )
+        slides = _noting_latest(replay(config, events), latest)
+        if output == "jsonl":
+            _write_records(slides, config)
+        elif output == "csv":
+            _write_rows(slides, config)
+        else:
+            _show_tables((keyed for keyed in slides if every_slide), config, limit)
+    if not latest:
+        raise InputError(f"{file.path}: no transaction passed the filter")
+    if only_the_last:
+        _show_tables((latest[key] for key in sorted(latest, key=str)), config, limit)
+    if save:
+        _save(latest, save_key, save)
+
+
+def _noting_latest(slides: Iterable[KeyedSlide], latest: Latest) -> Iterator[KeyedSlide]:
+    for keyed in slides:
+        latest[keyed.key] = keyed
+        yield keyed
+
+
+def _write_records(slides: Iterable[KeyedSlide], config: JobConfig) -> None:
+    as_json = config.output.model_copy(update={"format": "json"})
+    encoder = RecordEncoder(config.model_copy(update={"output": as_json}))
+    for keyed in slides:
+        sys.stdout.buffer.writelines(record.value + b"\n" for record in encoder.slide(keyed))
+
+
+def _write_rows(slides: Iterable[KeyedSlide], config: JobConfig) -> None:
+    export = CsvExport(sys.stdout, leading=("key", "slide", "start", "end", "type"))
+    for keyed in slides:
+        for output, itemsets in _outputs(keyed, config):
+            export.write(itemsets, keyed.key, keyed.number, keyed.start_ms, keyed.end_ms, output)
+
+
+def _show_tables(slides: Iterable[KeyedSlide], config: JobConfig, limit: int) -> None:
+    console = Console()
+    for keyed in slides:
+        size = keyed.slide.window
+        title = slide_title(
+            keyed.key, keyed.number, size.transactions, keyed.start_ms, keyed.end_ms
+        )
+        console.print(title)
+        for output, itemsets in _outputs(keyed, config):
+            heading = f"{len(itemsets):,} {output} sets at support {itemsets.threshold:g}"
+            heading += ", raised by max_itemsets" if itemsets.truncated else ""
+            console.print(itemset_table(itemsets.top(limit), size.weight, heading))
+
+
+def _outputs(keyed: KeyedSlide, config: JobConfig) -> list[tuple[str, Itemsets]]:
+    emitted = [output for output in ("frequent", "closed") if output in config.mining.emit]
+    return [(output, getattr(keyed.slide, output)) for output in emitted]
+
+
+def _save(latest: Latest, key: str | None, path: Path) -> None:
+    if key not in latest:
+        raise InputError(f"--save-key: no transaction has the key {key!r}")
+    try:
+        latest[key].miner.save(path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
