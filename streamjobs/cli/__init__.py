@@ -11,6 +11,8 @@ from streamjobs.errors import StreamjobsError
 COMMANDS = {
     "init": "Write a commented job config.",
     "mine": "Batch and mine a file, with no broker.",
+    "produce": "Replay a file into the input topic.",
+    "check": "Validate the config, the connection, the topics and a sample of the input.",
 }
 
 

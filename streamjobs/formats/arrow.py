@@ -15,7 +15,8 @@ BLOCK_ROWS = 65_536
 
 
 def dictionary_column(array: Any) -> Column:
-    return Column(array.dictionary.to_pylist(), np.from_dlpack(array.indices))
+    codes: Any = np.from_dlpack(array.indices)  # `to_numpy` would import pandas
+    return Column(array.dictionary.to_pylist(), codes)
 
 
 def read_parquet(stream: BinaryIO, shape: Shape, whole: bool) -> Iterator[Block]:

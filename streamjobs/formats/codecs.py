@@ -3,12 +3,18 @@
 import base64
 import io
 import json
+from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import Any, Protocol
 
 import fastavro
 import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+
+
+class Codec(Protocol):
+    def read(self, data: io.BytesIO, message_indexes: list[int] | None) -> Any: ...
+    def write(self, document: Any) -> bytes: ...
 
 
 class JsonCodec:
@@ -83,3 +89,11 @@ class ProtobufCodec:
         message = json_format.ParseDict(msgspec.to_builtins(document), self._class((0,))())
         data: bytes = message.SerializeToString()
         return data
+
+
+# By the registry's name for the type. Each takes a schema and the schemas that it imports.
+CODECS: dict[str, Callable[[str, dict[str, str]], Codec]] = {
+    "AVRO": AvroCodec,
+    "PROTOBUF": ProtobufCodec,
+    "JSON": JsonCodec,
+}

@@ -55,7 +55,7 @@ def map_usable(
     convert: Callable[[Any], Any], values: list[Any], stand_in: Any
 ) -> tuple[list[Any], dict[int, Unusable]]:
     converted: list[Any] = []
-    faults = {}
+    faults: dict[int, Unusable] = {}
     remaining = map(convert, values)
     while True:
         try:

@@ -21,6 +21,7 @@ from streamjobs.formats.blocks import (
 )
 from streamjobs.formats.columns import Column
 from streamjobs.formats.shape import Shape
+from streamjobs.pipeline.events import number
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 100
@@ -56,10 +57,11 @@ def read_csv(lines: Lines, shape: Shape, options: FileOptions, whole: bool) -> I
             yield Table(shape, columns, numbers)
         else:
             rows = _table_rows(_rows(text, numbers, header.delimiter, lines), header)
-            cells = {
-                name: [row[at] or None for row in rows.values()] for name, at in places.items()
+            columns = {
+                name: Column(*number([row[place] or None for row in rows.values()]))
+                for name, place in places.items()
             }
-            yield Table(shape, {name: Column(cells[name]) for name in cells}, list(rows))
+            yield Table(shape, columns, list(rows))
 
 
 def _find_header(text: str, shape: Shape, delimiter: str | None) -> Header:
@@ -87,16 +89,12 @@ def _regular_columns(
 
     mark = re.escape(header.delimiter)
     last_line = text[text.rfind("\n", 0, -1) + 1 :]
-    blank_header_or_padded = rf'\n(?:[ \t"{mark}]*\n|\ufeff|{re.escape(header.text)}\n| +")'
-    if (
-        last_line.count('"') % 2
-        or re.search(blank_header_or_padded, f"\n{text}")
-        or re.search(rf'{mark} +"', text)
-    ):
+    blank_or_header = rf'\n(?:[ \t"{mark}]*\n|\ufeff|{re.escape(header.text)}\n)'
+    if last_line.count('"') % 2 or re.search(blank_or_header, f"\n{text}"):
         return None
     names = [str(place) for place in range(len(header.names))]
     read = list({names[place] for place in places.values()})
-    with suppress(pa.ArrowInvalid):
+    with suppress(pa.ArrowInvalid, csv.Error):
         table = arrow_csv.read_csv(
             pa.py_buffer(data := text.encode()),
             arrow_csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
@@ -115,22 +113,24 @@ def _regular_columns(
 
 
 def _trimmed(cell: str) -> str | None:
+    if cell.startswith(" ") and cell.lstrip().startswith('"'):
+        raise csv.Error("Arrow takes a quote after a space for text")
     return cell.strip() or None
 
 
 def _rows(text: str, numbers: range, delimiter: str, lines: Lines) -> dict[int, list[str]]:
     """The rows that start in a block and are not blank, by line number."""
-    own = (f"{line.rstrip(' ')}\n" for line in text.split("\n")[:-1])
+    own = (f"{each.rstrip(' ')}\n" for each in text.split("\n")[:-1])
     reader = csv.reader(
         chain(own, lines.overrun()), delimiter=delimiter, skipinitialspace=True, strict=True
     )
     rows = {}
-    while (number := numbers.start + reader.line_num) < numbers.stop:
+    while (line := numbers.start + reader.line_num) < numbers.stop:
         try:
             if any(row := [cell.strip() for cell in next(reader)]):
-                rows[number] = row
+                rows[line] = row
         except csv.Error as error:
-            raise InputError(f"line {number}: a quote is misplaced or open ({error})") from None
+            raise InputError(f"line {line}: a quote is misplaced or open ({error})") from None
     return rows
 
 
@@ -138,12 +138,12 @@ def _table_rows(rows: dict[int, list[str]], header: Header) -> dict[int, list[st
     """Drops the headers of files that were joined end to end, and refuses a ragged row."""
     width = len(header.names)
     named = max(place for place, name in enumerate(header.names, 1) if name)
-    for number, row in list(rows.items()):
+    for line, row in list(rows.items()):
         if _cells_match(row, header.names):
-            del rows[number]
+            del rows[line]
         elif len(row) < named or any(row[width:]):
             raise InputError(
-                f"line {number} has {len(row)} cells, but the header has {width}: "
+                f"line {line} has {len(row)} cells, but the header has {width}: "
                 f"{listed(header.names)}"
             )
     return rows

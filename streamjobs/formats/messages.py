@@ -39,11 +39,11 @@ class MessageDecoder:
         self._shape = Shape(settings)
         self._layout = Layout(self._shape)
         self._seen = self._failed = 0.0
-        self._registry = None
+        self.registry = None
         if settings.registry:
             from streamjobs.formats.registry import Registry
 
-            self._registry = Registry(settings)
+            self.registry = Registry(settings)
         else:
             self._parse = self._layout.parser(settings.format)
 
@@ -73,7 +73,7 @@ class MessageDecoder:
         values: list[Any] = [message.value() for message in messages]
         with suppress(TypeError, *PARSE_ERRORS):  # the usual case, with no Python call a message
             largest = max(map(len, values), default=0)
-            if not self._registry and largest <= self._settings.max_message_bytes:
+            if not self.registry and largest <= self._settings.max_message_bytes:
                 return list(map(self._parse, values)), {}, []
 
         documents: list[Any] = [self._layout.struct()] * len(messages)
@@ -95,8 +95,8 @@ class MessageDecoder:
             raise Unusable(
                 "too_large", f"its {len(value):,} bytes are over input.max_message_bytes"
             )
-        if self._registry:
-            document = self._registry.read(value, message.headers())
+        if self.registry:
+            document = self.registry.read(value, message.headers())
             return msgspec.convert(document, self._layout.type)
         return self._parse(value)
 

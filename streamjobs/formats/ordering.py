@@ -29,7 +29,7 @@ def count_slow_orders(lines: Events, limits: OrdersConfig) -> int:
     pauses = np.diff(lines.times[by_order], prepend=0)
     pauses[starts] = 0
     longest, duration = np.maximum.reduceat(pauses, starts), np.add.reduceat(pauses, starts)
-    return int(((longest > limits.gap_ms) | (duration > limits.max_duration_ms)).sum())
+    return int(((longest >= limits.gap_ms) | (duration >= limits.max_duration_ms)).sum())
 
 
 def _grouped(lines: Events) -> tuple[Int64s, Int64s]:
@@ -46,4 +46,5 @@ def _order_ranks(lines: Events) -> Int64s:
     first, last = np.full(len(distinct), -NO_TIME), np.full(len(distinct), NO_TIME)
     np.minimum.at(first, orders, lines.times)
     np.maximum.at(last, orders, lines.times)
-    return np.argsort(np.lexsort((first, last)))[orders]
+    ranks: Int64s = np.argsort(np.lexsort((first, last)))
+    return ranks[orders]

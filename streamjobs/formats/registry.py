@@ -3,11 +3,10 @@
 Each message is read with the schema that wrote it, so a topic may mix versions.
 """
 
-import io
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 from streamjobs.config import InputConfig
 from streamjobs.errors import InputError, RegistryUnavailable, SettingsError
@@ -16,29 +15,24 @@ from streamjobs.formats.values import Unusable
 try:
     from confluent_kafka.schema_registry import (
         Schema,
-        SchemaId,
         SchemaRegistryClient,
         SchemaRegistryError,
         dual_schema_id_deserializer,
     )
+    from confluent_kafka.schema_registry.serde import SchemaId
     from confluent_kafka.serialization import (
         MessageField,
         SerializationContext,
         SerializationError,
     )
 
-    from streamjobs.formats.codecs import AvroCodec, JsonCodec, ProtobufCodec
+    from streamjobs.formats.codecs import CODECS, Codec
 except ImportError:
     raise SettingsError("input.registry needs an extra: install streamjobs[registry]") from None
 
 # The worker retries by itself, so the client must not hold it up for long.
 DEFAULTS: dict[str, Any] = {"timeout": 5, "max.retries": 0}
 NOT_FOUND = {40401, 40402, 40403}  # the registry's own codes, which a proxy's 404 lacks
-
-
-class Codec(Protocol):
-    def read(self, data: io.BytesIO, message_indexes: list[int] | None) -> Any: ...
-    def write(self, document: Any) -> bytes: ...
 
 
 class Registry:
@@ -84,7 +78,7 @@ class Registry:
 
         def write(document: Any) -> bytes:
             try:
-                return prefix + codec.write(document)
+                return bytes(prefix) + codec.write(document)
             except Exception as error:  # as in `read`
                 raise InputError(f"it does not fit the schema of {topic}: {error}") from None
 
@@ -101,9 +95,8 @@ class Registry:
                 imports = self._imports(schema)
             if (found := schema.schema_type or "AVRO") != self._type:
                 raise Unusable("undecodable", f"its schema {name} is {found.lower()}")
-            kind = {"AVRO": AvroCodec, "PROTOBUF": ProtobufCodec, "JSON": JsonCodec}[self._type]
             try:
-                self._codecs[name] = kind(schema.schema_str or "", imports)
+                self._codecs[name] = CODECS[self._type](schema.schema_str or "", imports)
             except Exception as error:  # as in `read`
                 raise Unusable("undecodable", f"its schema {name} is unusable: {error}") from None
         return self._codecs[name]

@@ -65,6 +65,10 @@ class TimeReader:
         return _within_range(math.floor(number * 1000) // per_second, number)
 
 
+def iso_time(time_ms: int) -> str:
+    return (EPOCH + time_ms * MILLISECOND).isoformat(timespec="milliseconds")
+
+
 def _unit_by_size(number: int | Decimal) -> int:
     if (
         25_569 <= number <= 73_051  # a spreadsheet's days, 1970 to 2100
@@ -77,8 +81,9 @@ def _unit_by_size(number: int | Decimal) -> int:
             f"is {number}, which may be a spreadsheet's day number or a date without separators; "
             "use ISO 8601, or set time_unit or time_format",
         )
+    size = abs(int(number))
     for per_second in PER_SECOND.values():
-        if abs(number) < MAX_EPOCH_SECONDS * per_second:
+        if size < MAX_EPOCH_SECONDS * per_second:
             break
     return per_second
 

@@ -1,0 +1,84 @@
+"""`streamjobs check`: try a job's config, connection, topics and input, and change nothing."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamjobs.cli import printable
+from streamjobs.errors import SettingsError
+
+if TYPE_CHECKING:
+    from streamjobs.formats.shape import Decoded
+
+SHOWN = 10
+MAX_ITEMS_SHOWN = 20
+
+
+@click.command()
+@click.argument("job", metavar="JOB.toml")
+@click.option(
+    "--sample",
+    type=click.IntRange(0, 100_000),
+    default=200,
+    metavar="N",
+    help="How many of the newest input messages to try. Default: 200.",
+)
+def check(job: str, sample: int) -> None:
+    """Validate the config, the connection and the topics, and show what the job would read."""
+    from streamjobs.config import load
+    from streamjobs.formats.messages import MessageDecoder, likely_cause
+    from streamjobs.kafka.clients import connect, explained
+    from streamjobs.kafka.sample import newest_messages
+    from streamjobs.kafka.topics import check_topics, written_topics
+
+    config = load(job)
+    decoder = MessageDecoder(config.input)
+    _say("config", f"the job {config.name} is valid")
+
+    admin = connect(config)
+    with explained("list the brokers"):
+        _say("kafka", f"connected to {len(admin.list_topics(timeout=10).brokers)} broker(s)")
+    if decoder.registry:
+        decoder.registry.check()
+        _say("registry", "connected")
+
+    counts = check_topics(admin, config)
+    for topic in (*config.input.topics, *written_topics(config)):
+        state = f"has {counts[topic]} partition(s)" if topic in counts else "will be created"
+        _say("topic", f"{topic} {state}")
+
+    inputs = {topic: counts[topic] for topic in config.input.topics}
+    messages = newest_messages(config, admin, inputs, sample)
+    decoded = decoder.extract(messages)
+    _show_sample(messages, decoded)
+    if len(decoded.rejected) > config.input.max_bad_share * len(messages):
+        cause = likely_cause(decoded.rejected, config.input)
+        raise SettingsError(f"the sampled messages cannot be used. {cause}")
+
+
+def _show_sample(messages: list[Any], decoded: "Decoded") -> None:
+    from streamjobs.formats.times import iso_time
+
+    events, _, rejected = decoded
+    filtered = len(messages) - len(events) - len(rejected)
+    _say(
+        "sample",
+        f"{len(messages):,} message(s): {len(events):,} usable, {filtered:,} filtered out, "
+        f"{len(rejected):,} for dead letters",
+    )
+    shown = events[-SHOWN:]
+    for index, row in enumerate(shown.rows.tolist()):
+        items = list(dict.fromkeys(str(item) for item in row if item is not None))
+        more = f" and {len(items) - MAX_ITEMS_SHOWN} more" if len(items) > MAX_ITEMS_SHOWN else ""
+        key = f" key {shown.keys[index]!r}" if shown.keys else ""
+        order = f" order {shown.orders[index]!r}" if shown.orders else ""
+        time = iso_time(int(shown.times[index]))
+        _say("", f"{time}{key}{order} {items[:MAX_ITEMS_SHOWN]}{more}")
+    for index, reason, detail in rejected[:SHOWN]:
+        message = messages[index]
+        place = f"{message.topic()}-{message.partition()} offset {message.offset()}"
+        _say("rejected", f"{place}, {reason}: {detail}")
+
+
+def _say(subject: str, text: str) -> None:
+    click.echo(f"{subject:<9} {printable(text)}")
