@@ -5,11 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamjobs.kafka.subscriber import Subscriber
+    from streamjobs.mining.miner import Miner
+    from streamjobs.mining.results import Itemset, Itemsets, Result, Slide
 
-__all__ = ["Subscriber"]
+__all__ = ["Itemset", "Itemsets", "Miner", "Result", "Slide", "Subscriber"]
 
 # Imported on first use, so that each loads only its own dependencies.
-_MODULES = {"Subscriber": "kafka.subscriber"}
+_MODULES = {
+    "Itemset": "mining.results",
+    "Itemsets": "mining.results",
+    "Miner": "mining.miner",
+    "Result": "mining.results",
+    "Slide": "mining.results",
+    "Subscriber": "kafka.subscriber",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -25,7 +25,12 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It keeps the GIL, which is slow to get back."""
-    return _cached(function, nogil=False)
+    return _cached(function)
+
+
+def leaf_kernel(function: Function) -> Function:
+    """Compile a kernel that allocates nothing, and so need not count array references."""
+    return _cached(function, _nrt=False)
 
 
 def long_kernel(function: Function) -> Function:
@@ -39,7 +44,7 @@ def subroutine(function: Function) -> Function:
 
 
 def hot_loop(function: Function) -> Function:
-    """Compile a subroutine that allocates nothing, and so need not count array references."""
+    """Compile a subroutine that allocates nothing."""
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, _nrt=False, **_OPTIONS))
 
 
@@ -60,12 +65,12 @@ def cache_folder() -> str:
     return str(Path(root, hashlib.sha256(sources).hexdigest()[:16]))
 
 
-def _cached(function: Function, nogil: bool) -> Function:
+def _cached(function: Function, **options: bool) -> Function:
     others_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, cache_folder()
     try:
-        return cast(Function, numba.njit(function, cache=True, nogil=nogil, **_OPTIONS))
+        return cast(Function, numba.njit(function, cache=True, **options, **_OPTIONS))
     except RuntimeError:  # no folder is writable, so every process compiles for itself
-        return cast(Function, numba.njit(function, nogil=nogil, **_OPTIONS))
+        return cast(Function, numba.njit(function, **options, **_OPTIONS))
     finally:
         numba.config.CACHE_DIR = others_folder
 

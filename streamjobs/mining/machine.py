@@ -1,89 +1,89 @@
-"""Processor instructions that Numba has no name for. LLVM lowers them for any processor."""
+"""Processor instructions that Numba has no name for. LLVM lowers them for any processor.
 
+Loads and stores here are not bounds-checked. Words are little-endian.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, register_model
 
-LANES = 8  # 64-bit words in a vector; every bitset is a whole number of vectors
+LANES = 8  # 64-bit words in a vector
 
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, LANES)
 
 
-@intrinsic
-def popcount(_: Any, word: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
+class _VectorType(types.Type):  # type: ignore[misc]
+    pass
 
 
-@intrinsic
-def lowest_bit(_: Any, word: Any) -> Any:
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        return builder.cttz(args[0], cgutils.false_bit)
-
-    return types.int64(types.int64), emit
+register_model(_VectorType)(lambda owner, kind: models.PrimitiveModel(owner, kind, _VECTOR))
+_word, _vector = types.int64, _VectorType("vector")
 
 
-@intrinsic
-def swap_bytes(_: Any, word: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, args: builder.bswap(args[0])
+def _unary(returns: Any, takes: Any, emit: Callable[[Any, Any], Any]) -> Any:
+    def typer(_: Any, value: Any) -> Any:
+        return returns(takes), lambda _, builder, __, args: emit(builder, *args)
+
+    return intrinsic(typer)
 
 
-@intrinsic
-def load_word(_: Any, data: Any, at: Any) -> Any:
-    """The eight bytes from `data[at]`, little-endian. Not bounds-checked."""
+def _lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    def typer(_: Any, left: Any, right: Any) -> Any:
+        return _vector(_vector, _vector), lambda _, builder, __, args: emit(builder, *args)
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, data, *args, _WORD), typ=_WORD, align=1)
-
-    return types.int64(data, types.int64), emit
+    return intrinsic(typer)
 
 
-@intrinsic
-def store_word(_: Any, data: Any, at: Any, word: Any) -> Any:
-    """Overwrite the eight bytes from `data[at]`. Not bounds-checked."""
+def _llvm(name: str, returns: Any) -> Callable[[Any, Any], Any]:
+    def emit(builder: Any, vector: Any) -> Any:
+        declared = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(returns, [_VECTOR]), f"llvm.{name}.v{LANES}i64"
+        )
+        return builder.call(declared, [vector])
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, data, *args[:2], _WORD), align=1)
-
-    return types.void(data, types.int64, types.int64), emit
-
-
-@intrinsic
-def overlap(_: Any, first: Any, second: Any, weights: Any) -> Any:
-    """Σ popcount(first & second) over the words, and the same sum with each word's weight.
-
-    Mining spends its time here, on bitsets too short for the loops that LLVM vectorises itself.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def call(name: str, returns: Any, vector: Any) -> Any:
-            declared = ir.FunctionType(returns, [_VECTOR])
-            name = f"llvm.{name}.v{LANES}i64"
-            return builder.call(
-                cgutils.get_or_insert_function(builder.module, declared, name), [vector]
-            )
-
-        sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(2)]
-        words = context.make_array(weights)(context, builder, args[2]).nitems
-        with cgutils.for_range_slice(builder, _WORD(0), words, _WORD(LANES)) as (word, _):
-            ones, others, factors = (
-                builder.load(
-                    _address(context, builder, kind, array, word, _VECTOR), typ=_VECTOR, align=8
-                )
-                for kind, array in zip(signature.args, args, strict=True)
-            )
-            counts = call("ctpop", _VECTOR, builder.and_(ones, others))
-            for total, term in zip(sums, (counts, builder.mul(counts, factors)), strict=True):
-                builder.store(builder.add(builder.load(total), term), total)
-        totals = [call("vector.reduce.add", _WORD, builder.load(total)) for total in sums]
-        return context.make_tuple(builder, signature.return_type, totals)
-
-    return types.UniTuple(types.int64, 2)(first, second, weights), emit
+    return emit
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, of: Any) -> Any:
-    start = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(start, [index]), of.as_pointer())
+def _memory(kind: Any, lowered: Any) -> tuple[Any, Any]:
+    """`load(array, at)` and `store(array, at, value)` for values wider than the elements."""
+
+    def address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = context.make_array(signature.args[0])(context, builder, args[0]).data
+        return builder.bitcast(builder.gep(start, [args[1]]), lowered.as_pointer())
+
+    def emit_load(context: Any, builder: Any, *call: Any) -> Any:
+        return builder.load(address(context, builder, *call), typ=lowered, align=1)
+
+    def emit_store(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], address(context, builder, signature, args), align=1)
+
+    def load(_: Any, array: Any, at: Any) -> Any:
+        return kind(array, _word), emit_load
+
+    def store(_: Any, array: Any, at: Any, value: Any) -> Any:
+        return types.void(array, _word, kind), emit_store
+
+    return intrinsic(load), intrinsic(store)
+
+
+load_word, store_word = _memory(_word, _WORD)
+popcount = _unary(_word, _word, lambda builder, word: builder.ctpop(word))
+lowest_bit = _unary(_word, _word, lambda builder, word: builder.cttz(word, cgutils.false_bit))
+leading_zeros = _unary(_word, _word, lambda builder, word: builder.ctlz(word, cgutils.false_bit))
+swap_bytes = _unary(_word, _word, lambda builder, word: builder.bswap(word))
+float_bits = _unary(_word, types.float64, lambda builder, number: builder.bitcast(number, _WORD))
+
+load_lanes, store_lanes = _memory(_vector, _VECTOR)
+first_lane = _unary(_vector, _word, lambda b, word: b.insert_element(_VECTOR(None), word, _WORD(0)))
+popcounts = _unary(_vector, _vector, _llvm("ctpop", _VECTOR))
+total = _unary(_word, _vector, _llvm("vector.reduce.add", _WORD))
+any_bits = _unary(_word, _vector, _llvm("vector.reduce.or", _WORD))
+plus = _lanewise(lambda builder, left, right: builder.add(left, right))
+times = _lanewise(lambda builder, left, right: builder.mul(left, right))
+both = _lanewise(lambda builder, left, right: builder.and_(left, right))
+differing = _lanewise(lambda builder, left, right: builder.xor(left, right))

@@ -111,6 +111,10 @@ class Rows:
         start, stop, _ = rows.indices(len(self))
         return Rows(self.data, self.offsets[start : max(start, stop) + 1])
 
+    @property
+    def encoded_bytes(self) -> int:
+        return int(self.offsets[-1] - self.offsets[0])
+
     def take(self, indices: ArrayLike) -> "Rows":
         """A copy of the rows at these indices."""
         indices = np.asarray(indices, np.int64)

@@ -32,7 +32,12 @@ class Schedule(NamedTuple):
 
     weights: NDArray[np.int64]
     unit: Fraction  # what an integer weight of 1 stands for
-    uniform: bool
+    lightest: int
+    heaviest: int
+
+    @property
+    def uniform(self) -> bool:
+        return self.lightest == self.heaviest
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,8 @@ class WindowModel:
         return Schedule(
             np.repeat(weights, [span for span, _ in tiers]),
             Fraction(common, WEIGHT_SCALE),
-            uniform=len(set(scaled)) == 1,
+            int(weights.min()),
+            int(weights.max()),
         )
 
     def _tiers(self) -> Sequence[tuple[int, Number]]:
@@ -145,6 +151,11 @@ class Criteria:
     @cached_property
     def min_ratio(self) -> Fraction:
         return Fraction(_decimal(self.min_support, "min_support"))
+
+    @cached_property
+    def mined(self) -> tuple[str, ...]:
+        """The kinds of itemset that the outputs are made from."""
+        return tuple(kind for kind in ("frequent", "closed") if kind in self.emit)
 
 
 def _decimal(value: object, name: str) -> Decimal:

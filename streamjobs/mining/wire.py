@@ -1,5 +1,7 @@
 """The few MessagePack forms that kernels read and write: arrays, text, integers and nil."""
 
+import numpy as np
+
 from streamjobs.mining.jit import Bytes, inline
 from streamjobs.mining.machine import store_word, swap_bytes
 
@@ -15,10 +17,10 @@ SLACK = 16  # writers store whole words, so a buffer needs this many bytes past 
 
 @inline
 def read_number(data: Bytes, start: int, end: int) -> int:
-    number = 0
+    number = np.int64(0)
     for at in range(start, min(end, len(data))):
-        number = number << 8 | data[at]
-    return number
+        number = number << 8 | np.int64(data[at])
+    return int(number)
 
 
 @inline
@@ -79,3 +81,19 @@ def copy_bytes(source: Bytes, start: int, end: int, target: Bytes, at: int) -> i
     for index in range(len(piece)):
         place[index] = piece[index]
     return at + end - start
+
+
+@inline
+def write_digits(data: Bytes, at: int, start: int, end: int, text: Bytes, text_end: int) -> int:
+    """Spell the integer at `at` in decimal so that it ends at `text_end`; return its start."""
+    number, unused_bits = read_number(data, start, end), 64 - 8 * (end - start)
+    negative = data[at] >= INT8 and data[start] >= 0x80
+    magnitude = np.uint64(~(number << unused_bits >> unused_bits) if negative else number)
+    magnitude += np.uint64(negative)
+    ten, place = np.uint64(10), text_end
+    while magnitude or place == text_end:
+        place -= 1
+        text[place] = np.uint64(48) + magnitude % ten
+        magnitude //= ten
+    text[place - 1] = 45  # a minus sign, which counts only if negative
+    return int(place - negative)

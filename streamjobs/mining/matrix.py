@@ -1,0 +1,229 @@
+"""The inverted matrix: for each frequent item, where it occurs and the rest of that transaction.
+
+Items are ranked by rising support, and a set belongs to its lowest-ranked item. A rare item is
+mined on its own, from bitsets over just its transactions. The most common items, for which that
+would save nothing, share one bit matrix over the whole window.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamjobs.mining import bitsets
+from streamjobs.mining.jit import Bytes, Int32s, Int64s, Records, hot_loop, long_kernel, subroutine
+from streamjobs.mining.machine import LANES
+from streamjobs.mining.vocabulary import Vocabulary, sort_items
+from streamjobs.mining.window import Transactions
+
+# Measured costs, in the time that one word of a bitset takes.
+OCCURRENCE_COST = 100
+CELL_COST = 16
+
+
+class Shaping(NamedTuple):
+    """Item ids; -1 for an item that the window does not have."""
+
+    excluded: Int32s
+    required: Int32s
+
+
+class Occurrences(NamedTuple):
+    """Rank r occurs at the places `ends[r]:ends[r + 1]`."""
+
+    ends: Int32s
+    transactions: Int32s
+    rests: Int32s  # where the transaction's higher ranks start, in `Matrix.ranked`
+
+
+class Layout(NamedTuple):
+    """Transactions as bit positions. A new weight starts a new word."""
+
+    positions: Int32s
+    transaction_at: Int32s
+    weights: Int64s  # for each word
+
+
+class Matrix(NamedTuple):
+    ids: Int32s  # by rank
+    occurrences: Occurrences
+    ranked: Transactions  # as rising ranks; empty unless some item is mined on its own
+    weights: Int64s  # for each transaction
+    alone: int  # the ranks below this are mined on their own
+    shared_ids: Int32s  # -1 for the root, then the other ranks; empty if items are required
+    shared_bits: Int64s
+    shared: Layout
+    cost: int  # of finding the frequent pairs
+
+
+@long_kernel
+def build(
+    vocabulary: Vocabulary,
+    rows: Transactions,
+    weights: Int64s,
+    shaping: Shaping,
+    floor: int,
+    word_cost: int,
+) -> Matrix:
+    """The matrix of the items whose support reaches the floor.
+
+    `word_cost` weighs the shared bit matrix against mining items alone; it never affects results.
+    """
+    # The place past the last id takes the -1 of an unknown item.
+    supports = np.zeros(len(vocabulary.entries) + 1, np.int64)
+    counts = np.zeros(len(supports), np.int32)
+    _tally_items(rows, weights, supports, counts)
+    ids, required = _rank(vocabulary, supports, shaping, floor)
+    layout = _lay_out_window(weights)
+    alone, cost = _divide(ids, counts, len(weights), word_cost * (len(layout.weights) + 2 * LANES))
+    if len(shaping.required):
+        alone = required
+    occurrences = _invert(rows, ids, counts)
+    ranked = _rank_transactions(occurrences, len(weights) if alone else 0)
+    shared_ids = np.empty(0 if len(shaping.required) else len(ids) - alone + 1, np.int32)
+    shared_bits = bitsets.new_words(len(shared_ids) * len(layout.weights))
+    matrix = Matrix(ids, occurrences, ranked, weights, alone, shared_ids, shared_bits, layout, cost)
+    _fill_shared(matrix)
+    return matrix
+
+
+@subroutine
+def new_layout(transactions: int, words: int) -> Layout:
+    return Layout(
+        np.empty(transactions, np.int32), np.empty(64 * words, np.int32), bitsets.new_words(words)
+    )
+
+
+@hot_loop
+def lay_out(transactions: Int32s, weights: Int64s, layout: Layout) -> int:
+    """Give each transaction a bit position; return the words that a bitset takes."""
+    position = weight = 0
+    for place, transaction in enumerate(transactions):
+        if weights[transaction] != weight:
+            position, weight = position + 63 & -64, weights[transaction]
+        layout.weights[position >> 6] = weight
+        layout.transaction_at[position], layout.positions[place] = transaction, position
+        position += 1
+    return bitsets.words_for(position)
+
+
+@subroutine
+def _lay_out_window(weights: Int64s) -> Layout:
+    runs, everything = 1, np.zeros(len(weights), np.int32)
+    for transaction in range(1, len(weights)):
+        runs += weights[transaction] != weights[transaction - 1]
+        everything[transaction] = transaction
+    layout = new_layout(len(weights), bitsets.words_for(len(weights) + 63 * runs))
+    words = lay_out(everything, weights, layout)
+    return Layout(layout.positions, layout.transaction_at, layout.weights[:words])
+
+
+@hot_loop
+def _tally_items(rows: Transactions, weights: Int64s, supports: Int64s, counts: Int32s) -> None:
+    first = 0
+    for end in range(1, len(weights) + 1):
+        weight = weights[first]
+        if end == len(weights) or weights[end] != weight:
+            for item in rows.items[rows.ends[first] : rows.ends[end]]:
+                supports[np.uint32(item)] += weight
+                counts[np.uint32(item)] += 1
+            first = end
+
+
+@subroutine
+def _rank(
+    vocabulary: Vocabulary, supports: Int64s, shaping: Shaping, floor: int
+) -> tuple[Int32s, int]:
+    """The frequent items in order, and how many required ones lead them."""
+    for item in shaping.excluded:
+        supports[item] = 0
+    ids, frequent, required = np.empty(len(supports), np.int32), 0, 0
+    for item in range(len(supports)):
+        ids[frequent] = item
+        frequent += supports[item] >= floor
+    for item in shaping.required:
+        required += supports[item] >= floor
+        supports[item] = 0
+    return sort_items(vocabulary, ids[:frequent], supports), required
+
+
+@hot_loop
+def _divide(ids: Int32s, counts: Int32s, transactions: int, pair_cost: int) -> tuple[int, int]:
+    """How many items are cheaper to mine on their own, and what finding all pairs will cost."""
+    alone = len(ids)
+    cost = later_cells = 0
+    for rank in range(len(ids) - 1, -1, -1):
+        count = counts[ids[rank]]
+        own_cost = count * OCCURRENCE_COST + count * later_cells // transactions * CELL_COST
+        shared_cost = (len(ids) - rank) * pair_cost
+        if alone == rank + 1 and shared_cost <= own_cost:
+            alone = rank
+        cost += shared_cost if alone == rank else own_cost
+        later_cells += count
+    return alone, cost
+
+
+@subroutine
+def _invert(rows: Transactions, ids: Int32s, counts: Int32s) -> Occurrences:
+    ends = np.zeros(len(ids) + 1, np.int32)
+    for rank, item in enumerate(ids):
+        ends[rank + 1] = ends[rank] + counts[item]
+    # Infrequent items are written too, past the end and over each other: it spares a branch.
+    places = np.empty(len(counts), np.uint32)
+    steps = np.zeros(len(counts), np.uint8)
+    places[:] = ends[-1]
+    for rank, item in enumerate(ids):
+        places[item], steps[item] = ends[rank], 1
+    transactions = np.empty(ends[-1] + 1, np.int32)
+    _scatter(rows, places, steps, transactions)
+    return Occurrences(ends, transactions, np.empty(ends[-1], np.int32))
+
+
+@hot_loop
+def _scatter(rows: Transactions, places: Records, steps: Bytes, transactions: Int32s) -> None:
+    for transaction in range(len(rows.ends) - 1):
+        for item in rows.items[rows.ends[transaction] : rows.ends[transaction + 1]]:
+            place = places[np.uint32(item)]
+            transactions[place] = transaction
+            places[np.uint32(item)] = place + steps[np.uint32(item)]
+
+
+@subroutine
+def _rank_transactions(occurrences: Occurrences, transactions: int) -> Transactions:
+    cells = occurrences.ends[-1] if transactions else 0
+    ranked = Transactions(np.empty(cells, np.int32), np.zeros(transactions + 2, np.int32))
+    if transactions:
+        _link(occurrences, ranked)
+    return ranked
+
+
+@hot_loop
+def _link(occurrences: Occurrences, ranked: Transactions) -> None:
+    """A counting sort, back to transactions. Each end starts where its transaction does."""
+    ends, rests = ranked.ends, occurrences.rests
+    for transaction in occurrences.transactions[: len(rests)]:
+        ends[np.uint32(transaction + 2)] += 1
+    for transaction in range(2, len(ends)):
+        ends[transaction] += ends[transaction - 1]
+    for rank in range(len(occurrences.ends) - 1):
+        for place in range(
+            np.uint32(occurrences.ends[rank]), np.uint32(occurrences.ends[rank + 1])
+        ):
+            after = np.uint32(occurrences.transactions[place] + 1)
+            ranked.items[np.uint32(ends[after])] = rank
+            rests[place] = ends[after] = ends[after] + 1
+
+
+@hot_loop
+def _fill_shared(matrix: Matrix) -> None:
+    bits, positions, words = matrix.shared_bits, matrix.shared.positions, len(matrix.shared.weights)
+    ends = matrix.occurrences.ends
+    bitsets.clear(bits, 0, len(bits))
+    for row in range(len(matrix.shared_ids)):
+        rank = matrix.alone + row - 1
+        matrix.shared_ids[row] = matrix.ids[rank] if row else -1
+        if row == 0:
+            for position in positions:
+                bitsets.add(bits, 0, position)
+        else:
+            for transaction in matrix.occurrences.transactions[ends[rank] : ends[rank + 1]]:
+                bitsets.add(bits, row * words, positions[np.uint32(transaction)])

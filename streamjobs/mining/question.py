@@ -1,0 +1,101 @@
+"""A window with the settings to mine it by, worked out in integers; and its answer from scratch."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from streamjobs.errors import LimitError
+from streamjobs.mining import matrix, remine
+from streamjobs.mining.jit import Int32s, Int64s
+from streamjobs.mining.matrix import Shaping
+from streamjobs.mining.remine import Effort, Selection
+from streamjobs.mining.results import Itemsets, Reading, WindowSize
+from streamjobs.mining.rows import Rows
+from streamjobs.mining.search import NEVER, Goal
+from streamjobs.mining.settings import MAX_INT64, Criteria, Schedule
+from streamjobs.mining.table import NO_COUNTS, WHOLE, Nodes, Table
+from streamjobs.mining.vocabulary import look_up
+from streamjobs.mining.window import Window
+
+_UNSHAPED = Shaping(np.empty(0, np.int32), np.empty(0, np.int32))
+
+
+def weigh(schedule: Schedule, sizes: Sequence[int]) -> tuple[Int64s, int]:
+    """The integer weight of each batch, newest first, and their total over the transactions."""
+    weights = schedule.weights[: len(sizes)]
+    if len(weights) < len(sizes):  # a landmark window's older batches
+        weights = np.pad(weights, (0, len(sizes) - len(weights)), "edge")
+    total = sum(map(int.__mul__, weights.tolist(), sizes))
+    if total >= MAX_INT64:
+        raise LimitError("the window's total weight would overflow 64 bits; use smaller weights")
+    return weights, total
+
+
+class Question:
+    """The newest `batches` of a window, a schedule and criteria."""
+
+    def __init__(self, window: Window, batches: int, schedule: Schedule, criteria: Criteria):
+        self._window, self._criteria = window, criteria
+        if schedule.uniform and batches == len(window.batch_sizes):
+            self._sizes, self._weights = [len(window)], schedule.weights[:1]
+            transactions = total = self._sizes[0]
+        else:
+            self._sizes = list(islice(window.batch_sizes, batches))
+            self._weights, total = weigh(schedule, self._sizes)
+            transactions = sum(self._sizes)
+        self._unit = numerator, denominator = schedule.unit.as_integer_ratio()
+        share, out_of = criteria.min_ratio.as_integer_ratio()
+        self.size = WindowSize(batches, transactions, total * numerator / denominator)
+        self._threshold = share * total * numerator / (out_of * denominator)
+        # No set with enough transactions can have less support than the lightest of them.
+        by_count = min(criteria.min_count * schedule.lightest, total + 1)
+        self.floor = max(-(-share * total // out_of), by_count)
+
+    def goal(self, outputs: Sequence[str], max_work: int = NEVER) -> Goal:
+        criteria = self._criteria
+        return Goal(
+            self.floor if "frequent" in outputs else NEVER,
+            self.floor if "closed" in outputs else NEVER,
+            int(criteria.min_count),
+            int(criteria.min_length),
+            int(criteria.max_length or NEVER),
+            int(criteria.maximal),
+            max_work,
+        )
+
+    def shaping(self) -> Shaping:
+        exclude, require = self._criteria.exclude, self._criteria.require
+        return Shaping(self._ids(exclude), self._ids(require)) if exclude or require else _UNSHAPED
+
+    def reading(self, floor: int, truncated: bool = False) -> Reading:
+        numerator, denominator = self._unit
+        threshold = floor * numerator / denominator
+        if floor == self.floor:
+            threshold = self._threshold
+        vocabulary = self._window.vocabulary
+        return Reading(vocabulary, float(numerator), float(denominator), threshold, truncated)
+
+    def answer(self, last: Effort, max_work: int = NEVER) -> tuple[dict[str, Itemsets], Effort]:
+        """Mine the window from scratch. Raises `LimitError` past `max_work`."""
+        window, outputs = self._window, self._criteria.mined
+        if not outputs:
+            return {}, last
+        goal = self.goal(outputs, max_work)
+        weights = np.repeat(self._weights[::-1], self._sizes[::-1])
+        rows = window.newest(len(weights))
+        inverted = matrix.build(window.vocabulary, rows, weights, self.shaping(), self.floor, 1)
+        mined = remine.mine(inverted, goal, self._criteria, last)
+        itemsets = {
+            "frequent": self._read(mined.table, mined.frequent, goal.min_length, goal.max_length),
+            "closed": self._read(mined.table, mined.closed, WHOLE, NEVER),
+        }
+        return {output: itemsets[output] for output in outputs}, mined.effort
+
+    def _read(self, table: Table, chosen: Selection, min_length: int, max_length: int) -> Itemsets:
+        nodes = Nodes(table, chosen.rows, NO_COUNTS, min_length, max_length)
+        return Itemsets(chosen.size, nodes, self.reading(chosen.floor, chosen.truncated))
+
+    def _ids(self, items: Sequence[str | int]) -> Int32s:
+        rows = Rows.of([[item] for item in items])
+        return look_up(self._window.vocabulary, rows.data, rows.offsets)[0]

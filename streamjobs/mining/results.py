@@ -1,0 +1,187 @@
+"""What mining returns."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, overload
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamjobs.errors import SettingsError
+from streamjobs.mining.jit import Bytes, Int32s, Int64s
+from streamjobs.mining.rows import Rows
+from streamjobs.mining.search import NEVER
+from streamjobs.mining.spelling import AS_MAP, AS_TUPLE, Labels, pack, pack_rows, spell_out
+from streamjobs.mining.table import NO_COUNTS, WHOLE, Nodes, Table
+from streamjobs.mining.vocabulary import Vocabulary
+from streamjobs.mining.window import Transactions
+
+
+class Itemset(NamedTuple):
+    items: tuple[str, ...]  # sorted
+    count: int  # type: ignore[assignment]
+    support: float
+
+
+class Packed(NamedTuple):
+    """MessagePack values back to back. Value i is `data[offsets[i]:offsets[i + 1]]`."""
+
+    data: Bytes
+    offsets: Int64s
+
+
+class Reading(NamedTuple):
+    """How to read a table: a support is its integer × numerator ÷ denominator."""
+
+    vocabulary: Vocabulary
+    numerator: float
+    denominator: float
+    threshold: float
+    truncated: bool
+
+
+_decode_one = msgspec.msgpack.Decoder(Itemset).decode
+_decode_all = msgspec.msgpack.Decoder(list[Itemset]).decode
+
+
+class Itemsets(Sequence[Itemset]):
+    """Itemsets in no particular order, held in arrays until they are read.
+
+    They stay right however many pushes follow.
+    """
+
+    def __init__(self, size: int, nodes: Nodes | Callable[[], Nodes], reading: Reading) -> None:
+        self._size, self._nodes, self.reading = size, nodes, reading
+
+    @property
+    def threshold(self) -> float:
+        """Every set with at least this support is here. The budget and `top_k` raise it."""
+        return self.reading.threshold
+
+    @property
+    def truncated(self) -> bool:
+        """Whether the budget raised the threshold."""
+        return self.reading.truncated
+
+    @property
+    def nodes(self) -> Nodes:
+        return self._nodes if isinstance(self._nodes, Nodes) else self._nodes()
+
+    @cached_property
+    def table(self) -> Table:
+        """One node for each itemset, in this sequence's order, its ids in the order of text."""
+        return spell_out(self.reading.vocabulary, self.nodes)
+
+    @property
+    def counts(self) -> Int32s:
+        return self.table.nodes["count"]
+
+    @property
+    def supports(self) -> NDArray[np.float64]:
+        supports: Int64s = self.table.nodes["support"]
+        return supports * self.reading.numerator / self.reading.denominator
+
+    def take(self, indices: ArrayLike) -> "Itemsets":
+        rows = np.arange(self._size, dtype=np.int32)[np.asarray(indices, np.intp)]
+        return Itemsets(len(rows), Nodes(self.table, rows, NO_COUNTS, WHOLE, NEVER), self.reading)
+
+    def top(self, count: int) -> list[Itemset]:
+        """The sets with the highest supports, highest first; equal ones in the order of items."""
+        best = self.take(np.argsort(-self.table.nodes["support"], kind="stable")[:count])
+        return sorted(best, key=lambda itemset: (-itemset.support, itemset.items))
+
+    def pack(self) -> Packed:
+        """Each set as the MessagePack map of an output record."""
+        return self._pack(AS_MAP)
+
+    def as_rows(self) -> Rows:
+        """The items alone, each set as a transaction."""
+        nodes, items = self.table
+        ends = np.append(nodes["start"], np.int32(len(items)))
+        return Rows(*pack_rows(self.reading.vocabulary, Transactions(items, ends)))
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[Itemset]:
+        return iter(_decode_all(self._pack(AS_TUPLE).data.data) if self._size else ())
+
+    @overload
+    def __getitem__(self, index: int) -> Itemset: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Itemsets": ...
+    def __getitem__(self, index: int | slice) -> "Itemset | Itemsets":
+        chosen = range(self._size)[index]
+        if isinstance(chosen, range):
+            return self.take(np.arange(chosen.start, chosen.stop, chosen.step))
+        data, offsets = self._tuples
+        return _decode_one(data[offsets[chosen] : offsets[chosen + 1]].data)
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        more = f", and {self._size - 5:,} more" if self._size > 5 else ""
+        return f"Itemsets({self.top(5)}{more})"
+
+    @cached_property
+    def _tuples(self) -> Packed:
+        return self._pack(AS_TUPLE)
+
+    def _pack(self, labels: Labels) -> Packed:
+        vocabulary, numerator, denominator, *_ = self.reading
+        return Packed(*pack(vocabulary, self.table, labels, numerator, denominator))
+
+
+class Changes(NamedTuple):
+    """What turns the last closed sets into the new ones. `removed` has the earlier values."""
+
+    added: Itemsets
+    updated: Itemsets
+    removed: Itemsets
+
+
+class WindowSize(NamedTuple):
+    batches: int
+    transactions: int
+    weight: float
+
+
+class Result:
+    """A mined window. Reading an output that `emit` left out raises `SettingsError`."""
+
+    __slots__ = ("outputs", "window")
+
+    def __init__(self, window: WindowSize, outputs: dict[str, Any]) -> None:
+        self.window, self.outputs = window, outputs
+
+    @property
+    def frequent(self) -> Itemsets:
+        frequent: Itemsets = self._output("frequent")
+        return frequent
+
+    @property
+    def closed(self) -> Itemsets:
+        closed: Itemsets = self._output("closed")
+        return closed
+
+    def _output(self, name: str, emit: str | None = None) -> Any:
+        if name not in self.outputs:
+            raise SettingsError(f"{name} was not computed; add {emit or name!r} to emit")
+        return self.outputs[name]
+
+    def __repr__(self) -> str:
+        outputs = "".join(f", {name}={value!r}" for name, value in self.outputs.items())
+        return f"{type(self).__name__}(window={self.window}{outputs})"
+
+
+class Slide(Result):
+    """A window just after a batch has entered it."""
+
+    __slots__ = ()
+
+    @property
+    def changes(self) -> Changes:
+        changes: Changes = self._output("changes", emit="closed")
+        return changes
