@@ -1,0 +1,57 @@
+"""pyfim, given every advantage: a ready window, its faster algorithm, no garbage collection."""
+
+import gc
+from collections import Counter
+from contextlib import contextmanager
+from fractions import Fraction
+from math import ceil
+from time import perf_counter
+
+import fim
+
+ALGORITHMS = (fim.eclat, fim.fpgrowth)
+TARGETS = {"frequent": "s", "closed": "c"}
+
+
+@contextmanager
+def collector_off():
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+def timed(function, *args, **options):
+    """The seconds that a call takes, and its result."""
+    start = perf_counter()
+    result = function(*args, **options)
+    return perf_counter() - start, result
+
+
+class PeerWindow:
+    """Batches, oldest first, with integer weights, newest first."""
+
+    def __init__(self, batches, weights, min_support):
+        weighted = Counter()
+        for batch, weight in zip(reversed(batches), weights, strict=False):
+            for row in batch:
+                weighted[tuple(row)] += weight
+        self.floor = max(1, ceil(Fraction(str(min_support)) * weighted.total()))
+        weighted[()] += 1  # pyfim omits the sets that are in every transaction
+        self.transactions = dict(weighted)
+
+    def mine(self, algorithm, output, report):
+        return algorithm(self.transactions, target=TARGETS[output], supp=-self.floor, report=report)
+
+    def counting_seconds(self, output):
+        """The time to count the sets without building them, for each algorithm."""
+        return [timed(self.mine, algorithm, output, "#")[0] for algorithm in ALGORITHMS]
+
+    def supports(self, output):
+        return {tuple(sorted(items)): s for items, s in self.mine(fim.eclat, output, "a")}
+
+    def check(self, output, itemsets):
+        if {itemset.items: itemset.support for itemset in itemsets} != self.supports(output):
+            raise SystemExit(f"the {output} sets differ from pyfim's")
