@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: demo test lint setup lock broker
+.PHONY: demo test lint setup lock broker chaos
 
 demo: .venv/runtime ## Run the whole job on an embedded broker
 	$(BIN)/streamjobs demo $(ARGS)
@@ -12,6 +12,9 @@ test: lint ## Run lint, types and all tests
 
 broker: .venv/runtime ## Serve Apache Kafka on 127.0.0.1:9092; needs Java 17 and Maven
 	$(BIN)/python -m tests.support.broker
+
+chaos: setup ## Run the long fault suite; ARGS="--faults 200 --seed 1"
+	$(BIN)/python -m tests.chaos.suite $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check

@@ -9,6 +9,8 @@ from streamjobs.errors import StreamjobsError
 
 # Each name is a module of this package, and the click command in it.
 COMMANDS = {
+    "run": "Run one worker of a job.",
+    "reset": "Delete what a job has written, so that it starts over.",
     "init": "Write a commented job config.",
     "mine": "Batch and mine a file, with no broker.",
     "produce": "Replay a file into the input topic.",

@@ -44,6 +44,22 @@ DEFAULTS = {
 CONSUMER_DEFAULTS = {"fetch.queue.backoff.ms": 10, "session.timeout.ms": 10_000}
 PRODUCER_DEFAULTS = {"compression.type": "lz4"}
 
+# Trying again cannot mend these. Every other error is taken for a passing fault.
+_PERMANENT = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError.INVALID_RECORD,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    KafkaError.FENCED_INSTANCE_ID,
+    KafkaError._UNSUPPORTED_FEATURE,
+}
+
 
 class Job(Protocol):
     """As much of a job's config as a client needs."""
@@ -124,6 +140,10 @@ def explained(action: str, unless: int | None = None) -> Iterator[None]:
     except KafkaException as error:
         if error.args[0].code() != unless:
             raise BrokerError(f"cannot {action}: {error.args[0].str()}") from None
+
+
+def is_permanent(error: KafkaError) -> bool:
+    return error.code() in _PERMANENT
 
 
 def _create(client: Callable[[dict[str, Any]], Client], settings: dict[str, Any]) -> Client:

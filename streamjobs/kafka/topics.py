@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from concurrent.futures import Future
+from typing import Any, NamedTuple
 
 from confluent_kafka import (
     ConsumerGroupTopicPartitions,
@@ -19,6 +20,7 @@ from streamjobs.kafka.clients import REQUEST_TIMEOUT_S, BrokerError, Job, explai
 
 CHUNKS, STATE, DEAD_LETTERS = "chunks", "state", "dead-letters"
 INGEST, MINE = "ingest", "mine"
+START_OVER = "`streamjobs reset` starts it over"
 CLUSTER_DEFAULT = -1
 MAX_MESSAGE_BYTES = 1_048_588  # a broker's default
 MAX_COPY_BYTES = 64 << 20  # a dead letter or a chunk can be as large as an input message
@@ -60,11 +62,14 @@ def written_topics(config: JobConfig) -> dict[str, dict[str, str]]:
 def partition_counts(admin: AdminClient, topics: Iterable[str]) -> dict[str, int]:
     """For those of `topics` that exist."""
     counts = {}
-    wanted = TopicCollection(list(set(topics)))
-    for topic, found in admin.describe_topics(wanted, request_timeout=REQUEST_TIMEOUT_S).items():
+    for topic, found in _describe(admin, topics).items():
         with explained(f"describe the topic {topic}", unless=KafkaError.UNKNOWN_TOPIC_OR_PART):
             counts[topic] = len(found.result().partitions)
     return counts
+
+
+def total_partitions(admin: AdminClient, topics: Iterable[str]) -> int:
+    return sum(len(found.result().partitions) for found in _describe(admin, topics).values())
 
 
 def log_offsets(
@@ -85,6 +90,13 @@ def group_offsets(admin: AdminClient, group: str) -> dict[Partition, TopicPartit
     answer = admin.list_consumer_group_offsets(request, request_timeout=REQUEST_TIMEOUT_S)
     committed = answer[group].result().topic_partitions
     return {Partition(at.topic, at.partition): at for at in committed if at.offset >= 0}
+
+
+def delete_records(admin: AdminClient, before: Mapping[Partition, int]) -> None:
+    if request := [TopicPartition(*at, offset) for at, offset in before.items() if offset]:
+        for at, deletion in admin.delete_records(request).items():
+            with explained(f"delete old records of {at.topic}"):
+                deletion.result()
 
 
 def check_topics(admin: AdminClient, config: JobConfig) -> dict[str, int]:
@@ -109,9 +121,29 @@ def check_topics(admin: AdminClient, config: JobConfig) -> dict[str, int]:
 
 def set_up_topics(admin: AdminClient, config: JobConfig) -> None:
     """Checks the topics that exist and creates the others. Workers may race to do so."""
+    with explained("read the job's offsets"):
+        has_run = bool(group_offsets(admin, qualified(config, INGEST)))
     found = check_topics(admin, config)
+    for topic in (qualified(config, suffix) for suffix in _KEPT):
+        if has_run and topic not in found:
+            raise BrokerError(f"the job has run before but {topic} is missing; {START_OVER}")
     missing = {t: settings for t, settings in written_topics(config).items() if t not in found}
     create_topics(admin, missing, config.state.partitions)
+
+
+def require_offsets_kept(admin: AdminClient, config: JobConfig) -> None:
+    """Refuses to count the input again because Kafka has expired a stopped job's offsets.
+
+    State is written only after some offset, so looking at it first cannot accuse a new job.
+    """
+    state = [Partition(qualified(config, STATE), n) for n in range(config.state.partitions)]
+    group = qualified(config, INGEST)
+    has_state = any(log_offsets(admin, state, OffsetSpec.latest()).values())
+    if has_state and not group_offsets(admin, group):
+        raise BrokerError(
+            f"the job has state but the group {group} has no offsets: they expired or were "
+            f"deleted, or so were the input topics; {START_OVER}"
+        )
 
 
 def create_topics(
@@ -136,6 +168,11 @@ def topic_settings(admin: AdminClient, topic: str) -> dict[str, str]:
     with explained(f"read the settings of {topic}"):
         entries = admin.describe_configs([resource])[resource].result()
     return {name: entry.value for name, entry in entries.items()}
+
+
+def _describe(admin: AdminClient, topics: Iterable[str]) -> dict[str, Future[Any]]:
+    wanted = TopicCollection(list(set(topics)))
+    return admin.describe_topics(wanted, request_timeout=REQUEST_TIMEOUT_S)
 
 
 def _require_settings(admin: AdminClient, topic: str, required: Mapping[str, str]) -> None:

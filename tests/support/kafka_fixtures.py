@@ -2,11 +2,13 @@
 
 import os
 import uuid
+from contextlib import ExitStack
 
 import pytest
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.support.broker import Cluster, missing_tools
+from tests.support.jobs import Job
 
 
 @pytest.fixture(scope="session")
@@ -53,3 +55,15 @@ def new_topic(admin, job_name):
         return topic.topic
 
     return create
+
+
+@pytest.fixture
+def new_job(tmp_path, bootstrap, job_name, new_topic):
+    """Makes a `Job` and its input topic. Its workers are killed afterwards."""
+
+    def create(partitions=1, **tables):
+        new_topic(partitions=partitions)
+        return jobs.enter_context(Job(tmp_path, bootstrap, job_name, **tables))
+
+    with ExitStack() as jobs:
+        yield create

@@ -1,0 +1,1 @@
+"""The worker: a Faust app with two agents, and what each keeps for a partition."""

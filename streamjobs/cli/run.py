@@ -1,0 +1,59 @@
+"""`streamjobs run`."""
+
+import asyncio
+import gc
+import signal
+import sys
+from pathlib import Path
+
+import click
+import structlog
+
+from streamjobs.agents.worker import Worker
+from streamjobs.config import JobConfig, load
+from streamjobs.logs import configure_logs
+from streamjobs.web.probes import probes
+
+log = structlog.get_logger(__name__)
+
+
+@click.command()
+@click.argument("job", type=click.Path(path_type=Path))
+@click.option(
+    "--log-level",
+    type=click.Choice(["info", "warning", "error"]),
+    default="info",
+    envvar="STREAMJOBS_LOG_LEVEL",
+    show_default=True,
+)
+def run(job: Path, log_level: str) -> None:
+    """Run one worker of JOB. Start more for more capacity.
+
+    SIGTERM or Ctrl-C commits the work in hand and exits.
+    """
+    config = load(job)
+    configure_logs(log_level)
+    # A poll makes many objects and no cycles, so the default collector would only rescan them.
+    gc.freeze()
+    gc.set_threshold(200_000)
+    # A commit takes the interpreter lock several times while the other agent computes.
+    sys.setswitchinterval(0.001)
+    asyncio.run(_work_until_signalled(config))
+
+
+async def start_worker(config: JobConfig, *, embedded: bool = False) -> Worker:
+    """A worker that is connected and serves HTTP. `Worker.run` does the rest."""
+    worker = Worker(config, embedded=embedded)
+    worker.http.add_routes(probes(worker))
+    await worker.start()
+    return worker
+
+
+async def _work_until_signalled(config: JobConfig) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    worker = await start_worker(config)
+    log.info("started", job=config.name, host=config.http.host, port=worker.port)
+    await worker.run(stop)
+    log.info("stopped")

@@ -1,0 +1,131 @@
+"""One job under a steady seeded stream, and the check that every slide came out exactly once."""
+
+import random
+import threading
+from collections import defaultdict
+from functools import partial
+
+from confluent_kafka.admin import NewPartitions, NewTopic
+
+from streamjobs.formats.chunks import decode_chunk
+from tests.chaos import tripwire
+from tests.support.baskets import batched, expected_slides
+from tests.support.jobs import Job
+
+KEYS = [f"store-{number}" for number in range(7)]
+START_MS, STEP_MS, INTERVAL_MS = 1_600_000_000_000, 10, 1000
+BATCH_SIZE = 23
+SESSION_TIMEOUT_S = 2
+
+
+class Scenario(Job):
+    """Every message has an item of its own, its serial number, by which it can be traced."""
+
+    def __init__(self, folder, bootstrap, keyed, timed, seed):
+        name = f"{'keyed' if keyed else 'global'}-{'time' if timed else 'count'}"
+        (folder / name).mkdir()
+        super().__init__(
+            folder / name,
+            bootstrap,
+            name,
+            kafka={"session.timeout.ms": SESSION_TIMEOUT_S * 1000},
+            input={"key": "store" if keyed else None, "time": "at"},
+            batch={"interval": f"{INTERVAL_MS}ms"} if timed else {"size": BATCH_SIZE},
+            mining={"min_count": 2},
+            time={"grace": "0s", "idle": "1h"},  # only the stream moves time
+            state={"partitions": 3},
+            output={"max_record_bytes": 1000},
+        )
+        self.keyed, self.timed = keyed, timed
+        self.rng = random.Random(f"{seed} {name}")
+        self.partitions = 2 if keyed or timed else 1
+        self._baskets = random.Random(self.rng.random())
+        self._sent = []  # (partition, message), by serial number; None for an unusable one
+        self._feeding = threading.Lock()
+        self._done = threading.Event()
+        self._feeder = threading.Thread(target=self._feed, daemon=True)
+
+    def begin(self):
+        self.admin.create_topics([NewTopic(self.input, self.partitions)])[self.input].result()
+        self._feeder.start()
+        self.add_worker()
+        self.add_worker()
+        self.catch_up()
+
+    def add_worker(self):
+        return self.start(prepare=partial(tripwire.install, self.folder))
+
+    def add_partition(self):
+        with self._feeding:  # or the new partition's first record would be late
+            self.partitions += 1
+            request = NewPartitions(self.input, self.partitions)
+            self.admin.create_partitions([request])[self.input].result()
+            while len(self._producer.list_topics(self.input, 60).topics[self.input].partitions) < (
+                self.partitions
+            ):
+                pass
+
+    def finish(self):
+        """Stops the stream and the workers. Returns how many slides were checked."""
+        self._done.set()
+        self._feeder.join()
+        closing_ms = START_MS + (len(self._sent) * STEP_MS // INTERVAL_MS + 1) * INTERVAL_MS
+        for partition in range(self.partitions if self.timed else 0):
+            self.send([{"items": [], "store": KEYS[0], "at": closing_ms}], partition)
+        self.send([])
+        self.catch_up()
+        for worker in self.workers:
+            worker.stop()
+
+        unusable = [b"%d" % serial for serial, (_, sent) in enumerate(self._sent) if not sent]
+        assert sorted(m.key() for m in self.messages("dead-letters")) == sorted(unusable)
+        batches = self._time_batches() if self.timed else self._count_batches()
+        slides = self.slides()
+        assert slides.keys() == batches.keys()
+        for key, published in slides.items():
+            assert published == expected_slides(batches[key], min_count=2), (self.name, key)
+        return sum(map(len, slides.values()))
+
+    def _feed(self):
+        """Ends after a whole interval, so that each has every key."""
+        while not self._done.wait(0.05) or len(self._sent) * STEP_MS % INTERVAL_MS:
+            with self._feeding:
+                for _ in range(10):
+                    self._send_next()
+
+    def _send_next(self):
+        serial, rng = len(self._sent), self._baskets
+        message = {
+            "items": [f"#{serial}", *rng.sample("abcde", rng.randint(0, 4))],
+            "store": KEYS[serial % len(KEYS)],
+            "at": START_MS + serial * STEP_MS,
+        }
+        partition, usable = rng.randrange(self.partitions), serial % 97 != 96
+        self._sent.append((partition, message if usable else None))
+        self.send([message if usable else b"\xc1"], partition, flush=False, key=b"%d" % serial)
+
+    def _key(self, message):
+        return message["store"] if self.keyed else None
+
+    def _time_batches(self):
+        """Event time alone decides these: they are what an undisturbed run gives."""
+        intervals = defaultdict(lambda: defaultdict(list))
+        for _, message in self._sent:
+            if message:
+                interval = message["at"] // INTERVAL_MS
+                intervals[self._key(message)][interval].append(message["items"][1:])
+        return {key: list(batches.values()) for key, batches in intervals.items()}
+
+    def _count_batches(self):
+        """Follows the chunk log, which must have each input once and in its partition's order."""
+        chunks = (decode_chunk(message.value()) for message in self.messages("chunks"))
+        serials = [int(row[0][1:]) for chunk in chunks for row in chunk.events.rows.tolist()]
+        assert sorted(serials) == [serial for serial, (_, sent) in enumerate(self._sent) if sent]
+        rows, newest = defaultdict(list), {}
+        for serial in serials:
+            partition, message = self._sent[serial]
+            key = self._key(message)
+            assert serial > newest.get((partition, key), -1)
+            newest[partition, key] = serial
+            rows[key].append(message["items"][1:])
+        return {key: batched(of_key, BATCH_SIZE) for key, of_key in rows.items()}
