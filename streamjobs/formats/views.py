@@ -1,25 +1,30 @@
 """Turns a job's records, read from any point, into a consistent view of each key."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 from msgspec.structs import astuple
 
 from streamjobs.formats.results import (
     Alert,
     Changes,
+    Frequent,
     Items,
     Itemset,
     Key,
     Record,
+    Rules,
     SlideResult,
     Snapshot,
     Window,
 )
 
+Restated = TypeVar("Restated", Frequent, Rules)  # results that each slide gives in full
+
 
 @dataclass(frozen=True)
 class Gap:
-    """Slides of a key went unread. Its closed sets are unknown until the next snapshot."""
+    """Slides of a key went unread. If they were changes, its closed sets await a snapshot."""
 
     key: Key
     last_slide: int  # the last one read; 0 if none was
@@ -40,10 +45,11 @@ class ClosedView:
 class Views:
     def __init__(self) -> None:
         self.closed: dict[Key, ClosedView] = {}
+        self.frequent: dict[Key, Frequent] = {}
+        self.rules: dict[Key, Rules] = {}
         self.alerts: dict[Key, dict[Items, Alert]] = {}  # those that are firing
         self.waiting: dict[Key, Gap] = {}  # keys that are missing from `closed` since a gap
         self._partial: dict[tuple[Key, type], SlideResult] = {}
-        self._last_slide: dict[tuple[Key, type], int] = {}
 
     def apply(self, record: Record) -> list[Record | Gap]:
         """Take a topic's next record, and return what there is to tell now."""
@@ -60,10 +66,10 @@ class Views:
                 return self._restart(whole, whole.added, after_slide=0)
             case Changes():
                 return self._advance(whole)
-        stream = whole.key, type(whole)
-        last = self._last_slide.get(stream, whole.slide - 1)
-        self._last_slide[stream] = whole.slide
-        return [whole] if whole.slide == last + 1 else [Gap(whole.key, last, whole.slide), whole]
+            case Frequent():
+                return _replace(self.frequent, whole)
+            case Rules():
+                return _replace(self.rules, whole)
 
     def _join(self, part: SlideResult) -> SlideResult | None:
         """The whole result, once its last part is in. One that lacks a part is never whole."""
@@ -122,3 +128,10 @@ class Views:
             firing.pop(alert.items, None)
         if not firing:
             del self.alerts[alert.key]
+
+
+def _replace(latest: dict[Key, Restated], result: Restated) -> list[Record | Gap]:
+    last, latest[result.key] = latest.get(result.key), result
+    if last and last.slide + 1 != result.slide:
+        return [Gap(result.key, last.slide, result.slide), result]
+    return [result]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import OffsetSpec
 
 from streamjobs.kafka.clients import (
     REQUEST_TIMEOUT_S,
@@ -16,6 +16,7 @@ from streamjobs.kafka.clients import (
 from streamjobs.kafka.topics import Partition, log_offsets, partition_counts, qualified
 
 FETCH_TIMEOUT_S = 0.2  # the longest that closing or Ctrl-C waits for Kafka
+FROM_END = 0  # the lookback that reads nothing old, not even alerts
 MESSAGES_A_FETCH = 100
 CONSUMER_DEFAULTS = {"fetch.wait.max.ms": 100, "queued.max.messages.kbytes": 16_384}
 
@@ -24,29 +25,37 @@ class Feed:
     """The committed messages of `outputs`, in order within a key. Every method blocks.
 
     Each partition is read from `lookback_ms` before its last record or, with None, from its
-    start. Alerts are always read from the start, since nothing restates one that still fires.
+    start. A lookback does not apply to alerts, since nothing restates one that still fires.
     """
 
     def __init__(self, job: Job, outputs: Iterable[str], lookback_ms: int | None) -> None:
-        admin = connect(job)
+        self._admin = connect(job)
         topics = [qualified(job, output) for output in outputs]
-        counts = partition_counts(admin, topics)
+        counts = partition_counts(self._admin, topics)
         if missing := [topic for topic in topics if topic not in counts]:
             raise BrokerError(f"the topic {missing[0]} does not exist; has the job run with it?")
         partitions = [Partition(topic, n) for topic in topics for n in range(counts[topic])]
         starts = dict.fromkeys(partitions, OFFSET_BEGINNING)
         self._consumer = new_consumer(job, {"enable.partition.eof": True}, CONSUMER_DEFAULTS)
         with explained(f"read {', '.join(topics)}"):
-            if lookback_ms is not None:
+            if lookback_ms == FROM_END:
+                starts = log_offsets(self._admin, partitions, OffsetSpec.latest())
+            elif lookback_ms is not None:
                 restated = [at for at in partitions if at.topic != qualified(job, "alerts")]
-                starts |= self._offsets_before_last(admin, restated, lookback_ms)
-            # A busy partition may never report its end, so note where the end is now.
-            self._unread = log_offsets(admin, partitions, OffsetSpec.latest())
+                starts |= self._offsets_before_last(restated, lookback_ms)
             self._consumer.assign([TopicPartition(*at, offset) for at, offset in starts.items()])
+        self._positions = {at: max(offset, 0) for at, offset in starts.items()}
+        self.mark_end()
+
+    def mark_end(self) -> None:
+        """Notes where the logs end now, since a busy partition may never report its end."""
+        with explained("read the job's output"):
+            ends = log_offsets(self._admin, self._positions, OffsetSpec.latest())
+        self._unread = {at: end for at, end in ends.items() if end > self._positions[at]}
 
     @property
     def caught_up(self) -> bool:
-        """Whether all that was committed when the feed opened has been fetched."""
+        """Whether all that was committed at opening, or at `mark_end`, has been fetched."""
         return not self._unread
 
     def fetch(self, timeout_s: float) -> list[bytes]:
@@ -68,15 +77,18 @@ class Feed:
         if error and error.code() != KafkaError._PARTITION_EOF:
             raise BrokerError(f"cannot read {message.topic()}: {error.str()}")
         at = Partition(str(message.topic()), message.partition() or 0)
-        if at in self._unread and (error or (message.offset() or 0) + 1 >= self._unread[at]):
-            del self._unread[at]
+        self._positions[at] = (message.offset() or 0) + (not error)
+        if error or self._positions[at] >= self._unread.get(at, 0):
+            self._unread.pop(at, None)
 
     def _offsets_before_last(
-        self, admin: AdminClient, partitions: list[Partition], lookback_ms: int
+        self, partitions: list[Partition], lookback_ms: int
     ) -> dict[Partition, int]:
         """Counts back from the last record, not from now: the job may have stopped long ago."""
+        if not partitions:
+            return {}
         specs = {TopicPartition(*at): OffsetSpec.max_timestamp() for at in partitions}
-        lasts = admin.list_offsets(specs, request_timeout=REQUEST_TIMEOUT_S) if specs else {}
+        lasts = self._admin.list_offsets(specs, request_timeout=REQUEST_TIMEOUT_S)
         times = [
             TopicPartition(at.topic, at.partition, start_ms)
             for at, last in lasts.items()

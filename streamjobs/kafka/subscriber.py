@@ -10,7 +10,7 @@ from threading import Lock
 from typing import Any, NamedTuple, Self
 
 from streamjobs.config import JobConfig, OutputConfig, duration_ms
-from streamjobs.formats.results import Alert, Items, Key, Record, decode
+from streamjobs.formats.results import Alert, Frequent, Items, Key, Record, Rules, decode
 from streamjobs.formats.views import ClosedView, Gap, Views
 from streamjobs.kafka.feed import FETCH_TIMEOUT_S, Feed
 from streamjobs.mining.settings import Output
@@ -85,6 +85,16 @@ class Subscriber:
         return self._views.closed
 
     @property
+    def frequent(self) -> Mapping[Key, Frequent]:
+        """The last frequent sets read of each key."""
+        return self._views.frequent
+
+    @property
+    def rules(self) -> Mapping[Key, Rules]:
+        """The last rules read of each key."""
+        return self._views.rules
+
+    @property
     def alerts(self) -> Mapping[Key, Mapping[Items, Alert]]:
         """Each key's firing alerts."""
         return self._views.alerts
@@ -99,6 +109,18 @@ class Subscriber:
             self._fetch(min(remaining_s, FETCH_TIMEOUT_S))
             remaining_s = deadline - time.monotonic()
         return None
+
+    def drain(self) -> Iterator[Event]:
+        """The events of all that has been committed by now, and maybe of a little more."""
+        if self._feed:
+            self._feed.mark_end()
+        while self._open:
+            if event := self._next_event():
+                yield event
+            elif self.caught_up and self._feed and self._feed.caught_up:
+                return
+            else:
+                self._fetch(FETCH_TIMEOUT_S)
 
     def __iter__(self) -> Iterator[Event]:
         return iter(self.poll, None)
