@@ -18,7 +18,7 @@ TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
     "contains": operator.contains,
 }
 CONDITION = re.compile(
-    r"""(?P<field>.+?)
+    r"""(?P<field>(?:"[^"]*"|[^<>=!"])+?)
         (?: \s*(?P<sign>[<>!=]=|[<>=])\s*
           | \s+(?P<not>not\s+)?(?P<word>in|starts\ with|ends\ with|contains)\s+ )
         (?P<operand>[^\s<>=!].*)""",

@@ -46,5 +46,4 @@ def _order_ranks(lines: Events) -> Int64s:
     first, last = np.full(len(distinct), -NO_TIME), np.full(len(distinct), NO_TIME)
     np.minimum.at(first, orders, lines.times)
     np.maximum.at(last, orders, lines.times)
-    ranks: Int64s = np.argsort(np.lexsort((first, last)))
-    return ranks[orders]
+    return np.argsort(np.lexsort((first, last))).take(orders)
