@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from fractions import Fraction
@@ -231,7 +231,7 @@ def load(
             _override(settings, layer)
         config = JobConfig.model_validate(settings)
     except ValidationError as error:
-        raise SettingsError(source + "; ".join(map(describe, error.errors()))) from None
+        raise SettingsError(source + "; ".join(map(describe, _first_faults(error)))) from None
     except OSError as error:
         raise SettingsError(f"{source}{error.strerror}") from None
     except ValueError as error:
@@ -283,7 +283,7 @@ def _override(settings: dict[str, Any], layer: Mapping[str, Any]) -> None:
 
 def _properties(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Unquoted TOML keys nest, and a variable's name has `_` for `.`; librdkafka wants neither."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         name = prefix + (key if key == "log_level" else key.replace("_", "."))
         if isinstance(value, dict) and "file" not in value:
@@ -291,6 +291,15 @@ def _properties(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[name] = value
     return flat
+
+
+def _first_faults(error: ValidationError) -> Iterable[Mapping[str, Any]]:
+    """One for each key: pydantic reports every element of a list and every type that it tried."""
+    faults: dict[object, Mapping[str, Any]] = {}
+    for fault in error.errors():
+        place = fault["loc"][: 2 if fault["loc"][:1] in [("window",), ("mining",)] else None]
+        faults.setdefault(place, {**fault, "loc": place})
+    return faults.values()
 
 
 def describe(error: Mapping[str, Any]) -> str:

@@ -12,7 +12,7 @@ from streamjobs.config import JobConfig
 from streamjobs.formats.results import VERSION, Itemset
 from streamjobs.mining.results import Itemsets, Packed, WindowSize
 from streamjobs.pipeline.journal import Stamp
-from streamjobs.pipeline.window import KeyedSlide
+from streamjobs.pipeline.window import EMPTY, KeyedSlide
 from streamjobs.pipeline.windows import Snapshot
 
 FIELD_BYTES = 24  # covers a list's name and header, and the growth of `part` and `parts`
@@ -59,7 +59,8 @@ class JsonLists:
         return Packed(data, np.append(0, newlines + 1))
 
     def splice(self, packed: Packed, start: int, stop: int) -> bytes:
-        return b"[%b]" % packed.data.data[packed.offsets[start] : packed.offsets[stop]][:-1]
+        body = packed.data.data[packed.offsets[start] : packed.offsets[stop]]
+        return b"".join((b"[", body[:-1], b"]"))
 
 
 class RecordEncoder:
@@ -87,7 +88,7 @@ class RecordEncoder:
     def snapshot(self, snapshot: Snapshot) -> Iterator[Record]:
         miner = snapshot.miner
         closed = None if miner is None else miner.closed
-        size = WindowSize(0, 0, 0.0) if miner is None else miner.window
+        size = EMPTY if miner is None else miner.window
         packed = NOTHING if closed is None else self._lists.pack(closed)
         envelope = self._envelope("snapshot", snapshot, size, closed)
         return self._parts("closed", envelope, {"itemsets": packed})

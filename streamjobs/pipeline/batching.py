@@ -25,6 +25,7 @@ class Batch(NamedTuple):
 
     @property
     def ends_window(self) -> bool:
+        """Whether this is the empty batch that removes an idle key's results."""
         return self.trigger == "idle" and not self.rows
 
 
@@ -62,7 +63,7 @@ class Batcher:
         """The next batch, if it has closed. `window_end_ms` is None while the window is empty."""
         self.due_ms = None
         if self._size is None:
-            return self._next_interval(watermark_ms, ended, window_end_ms)
+            return self._next_interval(watermark_ms, window_end_ms)
         cut = self._next_cut(self._size, watermark_ms, ended)
         if cut is None:
             return None
@@ -78,20 +79,23 @@ class Batcher:
         if self.breaks:
             self.breaks = [place - size for place in self.breaks[batch.ends_window :]]
 
-    def _next_interval(self, watermark_ms: int, ended: bool, start_ms: int | None) -> Batch | None:
+    def _next_interval(self, watermark_ms: int, start_ms: int | None) -> Batch | None:
         assert self._interval_ms
         if start_ms is None:  # skip the empty intervals that have nothing to age out
             if not self:
                 return None
             start_ms = self._first_ms() // self._interval_ms * self._interval_ms
         end_ms = start_ms + self._interval_ms
-        if not self._has_reached(end_ms, watermark_ms) and not (ended and self):
+        if not self._has_reached(end_ms, watermark_ms):
             return None
         return Batch(self._rows(self._count_before(end_ms)), "interval", start_ms, end_ms - 1)
 
     def _next_cut(self, size: int, watermark_ms: int, ended: bool) -> Cut | None:
-        watched = self._idle_ms and self.active_ms != NO_TIME
-        if watched and self._has_reached(self.active_ms + (self._idle_ms or 0), watermark_ms):
+        if (
+            self._idle_ms
+            and self.active_ms != NO_TIME
+            and self._has_reached(self.active_ms + self._idle_ms, watermark_ms)
+        ):
             self.breaks.append(len(self))
             self.active_ms = NO_TIME
         available = min(size, self.breaks[0] if self.breaks else len(self))

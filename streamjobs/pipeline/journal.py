@@ -1,4 +1,4 @@
-"""One key's state, as a log of segments that are written once and deleted from the front.
+"""One key's state, as a log of segments that grows at the back and is deleted from the front.
 
     rows     ..expired..|..in the window..|..waiting..|
     segments [ deleted ][    kept    ][    kept    ][new]
@@ -19,6 +19,7 @@ from streamjobs.pipeline.events import Events
 from streamjobs.pipeline.state import StateWriter
 
 PREFIX = b"key/"
+MIN_SEGMENT_BYTES = 1024  # a smaller one is rewritten, or a trickle would cost an entry a row
 
 
 class Stamp(msgspec.Struct, array_like=True):
@@ -49,10 +50,11 @@ class Segment(msgspec.Struct, array_like=True):
 
 class Journal:
     def __init__(self) -> None:
-        self._rows, self._times_ms = bytearray(), bytearray()
+        self._rows, self._times_ms = bytearray(), bytearray()  # of the open segment
         self._batch_sizes: list[int] = []
-        self._row_count = self._batch_count = 0  # in all segments, the deleted ones included
-        self._entries: deque[tuple[bytes, int, int]] = deque()  # with those counts at their ends
+        self._open_entry: bytes | None = None
+        self._row_count = self._batch_count = 0  # in all sealed segments, deleted or not
+        self._sealed: deque[tuple[bytes, int, int]] = deque()  # with those counts at their ends
 
     def add_rows(self, data: memoryview, times_ms: memoryview) -> None:
         self._rows += data
@@ -63,25 +65,31 @@ class Journal:
 
     def checkpoint(self, cursor: Cursor, writer: StateWriter) -> None:
         segment = Segment(cursor, self._rows, self._times_ms, self._batch_sizes)
-        self._rows, self._times_ms, self._batch_sizes = bytearray(), bytearray(), []
-        self._note(writer.append(PREFIX, segment), segment)
-        expired_rows = self._row_count - cursor.waiting - cursor.transactions
-        expired_batches = self._batch_count - cursor.batches
-        while len(self._entries) > 1:
-            entry, rows, batches = self._entries[0]
-            if rows > expired_rows or batches > expired_batches:
-                break
-            writer.delete(entry)
-            self._entries.popleft()
+        self._open_entry = self._open_entry or writer.new_name(PREFIX)
+        writer.put(self._open_entry, segment)
+
+        rows = self._row_count + len(self._times_ms) // 8
+        expired_rows = rows - cursor.waiting - cursor.transactions
+        expired_batches = self._batch_count + len(self._batch_sizes) - cursor.batches
+        sealed = self._sealed
+        while sealed and sealed[0][1] <= expired_rows and sealed[0][2] <= expired_batches:
+            writer.delete(sealed.popleft()[0])
+
+        if len(self._rows) + len(self._times_ms) + len(self._batch_sizes) >= MIN_SEGMENT_BYTES:
+            self._seal(self._open_entry, segment)
+            self._rows, self._times_ms, self._batch_sizes = bytearray(), bytearray(), []
+            self._open_entry = None
 
     def erase(self, writer: StateWriter) -> None:
-        while self._entries:
-            writer.delete(self._entries.pop()[0])
+        for entry, _, _ in self._sealed:
+            writer.delete(entry)
+        if self._open_entry:
+            writer.delete(self._open_entry)
 
     def restore(self, stored: Sequence[tuple[bytes, Segment]]) -> tuple[Events, list[int]]:
         """The transactions in the window and waiting, and the sizes of the window's batches."""
         for entry, segment in stored:
-            self._note(entry, segment)
+            self._seal(entry, segment)
         segments = [segment for _, segment in stored]
         events = Events(
             Rows.from_bytes(b"".join(segment.rows for segment in segments)),
@@ -94,7 +102,7 @@ class Journal:
             raise InputError(f"the stored state of the key {cursor.stamp.key!r} is incomplete")
         return events[expired_rows:], sizes[len(sizes) - cursor.batches :]
 
-    def _note(self, entry: bytes, segment: Segment) -> None:
+    def _seal(self, entry: bytes, segment: Segment) -> None:
         self._row_count += len(segment.times_ms) // 8
         self._batch_count += len(segment.batch_sizes)
-        self._entries.append((entry, self._row_count, self._batch_count))
+        self._sealed.append((entry, self._row_count, self._batch_count))

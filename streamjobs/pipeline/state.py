@@ -64,10 +64,12 @@ class StateWriter:
     def put(self, name: bytes, value: object) -> None:
         self._changes[name] = encode_versioned(value)
 
+    def new_name(self, prefix: bytes) -> bytes:
+        """A name that sorts after all others with this prefix."""
+        return b"%b%016d" % (prefix, next(self._serials))
+
     def append(self, prefix: bytes, value: object) -> bytes:
-        """Write an entry that is never rewritten, and return its name."""
-        name = b"%b%016d" % (prefix, next(self._serials))
-        self.put(name, value)
+        self.put(name := self.new_name(prefix), value)
         return name
 
     def delete(self, name: bytes) -> None:

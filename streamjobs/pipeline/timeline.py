@@ -71,8 +71,9 @@ class Timeline:
     def finish(self) -> Events:
         """Everything that is held, with time moved on to the end of the last interval."""
         events = self._release(END_OF_TIME, END_OF_TIME)
-        if events and (period_ms := self._config.batch.period_ms):
-            self._settle((int(events.times[-1]) // period_ms + 1) * period_ms)
+        if period_ms := self._config.batch.period_ms:
+            newest_ms = int(events.times.max(initial=self._marks.progress.watermark_ms))
+            self._settle(_end_of_interval(newest_ms, period_ms))
         return events
 
     def checkpoint(self) -> None:
@@ -108,6 +109,10 @@ class Timeline:
             gap_ms = self._config.orders.gap_ms
             until_ms -= until_ms % max(1, gap_ms // SCANS_PER_GAP)
             settled_ms = until_ms - gap_ms + 1
+            if until_ms <= self._marks.released_ms:
+                return NO_EVENTS, NO_EVENTS.times
+        elif period_ms := self._config.batch.period_ms:
+            until_ms = _end_of_interval(until_ms, period_ms)  # order within a batch is immaterial
         events = self._release(until_ms, settled_ms)
         self._settle(settled_ms)
         return events, events.times
@@ -117,8 +122,6 @@ class Timeline:
             self._held.append(_Held(source, events, int(events.times[0]), entry))
 
     def _release(self, until_ms: int, settled_ms: int) -> Events:
-        if until_ms <= self._marks.released_ms:
-            return NO_EVENTS
         self._marks.released_ms = until_ms
         pieces = [self._open_lines]
         due = [held for held in self._held if held.first_ms < until_ms]
@@ -138,6 +141,10 @@ class Timeline:
 
     def _settle(self, time_ms: int) -> None:
         self._marks.settled_ms = max(self._marks.settled_ms, time_ms)
+
+
+def _end_of_interval(time_ms: int, interval_ms: int) -> int:
+    return (time_ms // interval_ms + 1) * interval_ms
 
 
 def _count_before(events: Events, time_ms: int) -> int:

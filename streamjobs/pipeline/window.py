@@ -8,7 +8,7 @@ import numpy as np
 from streamjobs.config import JobConfig
 from streamjobs.errors import InputError
 from streamjobs.mining.miner import Miner
-from streamjobs.mining.results import Slide
+from streamjobs.mining.results import Slide, WindowSize
 from streamjobs.pipeline.batching import Batch, Batcher, Trigger
 from streamjobs.pipeline.events import NO_EVENTS, NO_TIME
 from streamjobs.pipeline.journal import Cursor, Journal, Segment, Stamp
@@ -17,6 +17,8 @@ from streamjobs.pipeline.span import Span
 from streamjobs.pipeline.state import StateWriter
 
 Clock = Callable[[], float]  # seconds; it only times the work
+
+EMPTY = WindowSize(0, 0, 0.0)
 
 
 class KeyedSlide(Stamp, kw_only=True):
@@ -36,6 +38,7 @@ class KeyWindow:
         self.journal = Journal()
         self._period_ms = config.batch.period_ms
         self._reset_ms = config.window.reset_interval_ms
+        self._size = EMPTY
         self._span = Span()
 
     def add(self, data: memoryview, lengths: memoryview, times_ms: memoryview) -> None:
@@ -64,10 +67,15 @@ class KeyWindow:
         self.journal.add_batches(len(batch.rows))
         self.settings = settings
         self.miner = miner if slide.window.transactions else None
-        stamp = self.stamp.key, self.stamp.number + 1, *self._cover(batch, slide.window.batches)
-        self.stamp = Stamp(*stamp)
+        self._size = slide.window
+        key, number = self.stamp.key, self.stamp.number + 1
+        start_ms, end_ms = self._cover(batch, slide.window.batches)
+        self.stamp = Stamp(key, number, start_ms, end_ms)
         return KeyedSlide(
-            *stamp,
+            key,
+            number,
+            start_ms,
+            end_ms,
             slide=slide,
             miner=miner,
             trigger=batch.trigger,
@@ -76,12 +84,12 @@ class KeyWindow:
         )
 
     def checkpoint(self, writer: StateWriter) -> None:
-        size = None if self.miner is None else self.miner.window
+        size = EMPTY if self.miner is None else self._size
         cursor = Cursor(
             self.stamp,
             self.settings.entry,
-            size.batches if size else 0,
-            size.transactions if size else 0,
+            size.batches,
+            size.transactions,
             len(self.batcher),
             self.batcher.breaks,
             self.batcher.active_ms,
@@ -95,7 +103,7 @@ class KeyWindow:
         bounds = list(pairwise(accumulate(sizes, initial=0)))
         if sizes:
             self.miner = Miner.of(self.settings.model, self.settings.criteria)
-            self.miner.resume(events.rows[start:stop] for start, stop in bounds)
+            self._size = self.miner.resume(events.rows[start:stop] for start, stop in bounds).window
         times_ms = events.times
         for start, stop in () if self._period_ms else bounds:
             batch_ms = times_ms[start:stop]
@@ -127,7 +135,7 @@ class KeyWindow:
         previous_ms = self.stamp.end_ms - 1 if self._period_ms else self.stamp.end_ms
         return batch.last_ms // self._reset_ms > previous_ms // self._reset_ms
 
-    def _cover(self, batch: Batch, batches: int) -> tuple[int, int] | tuple[None, None]:
+    def _cover(self, batch: Batch, batches: int) -> tuple[int | None, int | None]:
         """The window's start and end, once the batch is in."""
         if self._period_ms:
             return batch.last_ms + 1 - batches * self._period_ms, batch.last_ms + 1

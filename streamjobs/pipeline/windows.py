@@ -7,7 +7,6 @@ from heapq import heappop, heappush
 from types import MappingProxyType
 
 import numpy as np
-from msgspec.structs import astuple
 
 from streamjobs.config import JobConfig
 from streamjobs.errors import InputError, LimitError
@@ -97,7 +96,7 @@ class Windows:
             key, _ = self._snapshots_due.popitem()
             stamp, miner = self.latest(key), self.miner(key)
             if stamp.number and (miner is None or "closed" in miner.criteria.emit):
-                yield Snapshot(*astuple(stamp), miner=miner)  # type: ignore[misc]
+                yield Snapshot(key, stamp.number, stamp.start_ms, stamp.end_ms, miner)
 
     def checkpoint(self) -> dict[bytes, bytes | None]:
         """The entries that have changed since the last call. None is a tombstone."""

@@ -51,7 +51,10 @@ def as_set(itemsets):
         ("--tiers 1:4,2:0.5 --min-length 2", {"tiers": [(1, 4), (2, 0.5)], "min_length": 2}),
         ("--landmark --reset-every 2", {"landmark": True, "reset_every": 2}),
         ("--batches 3 --exclude c,d", {"batches": 3, "exclude": ["c", "d"]}),
-        ("--batches 3 --require a --max-length 2", {"batches": 3, "require": ["a"], "max_length": 2}),
+        (
+            "--batches 3 --require a --max-length 2",
+            {"batches": 3, "require": ["a"], "max_length": 2},
+        ),
         ("--batches 3 --maximal", {"batches": 3, "maximal": True}),
         ("--batches 3 --max-itemsets 4", {"batches": 3, "max_itemsets": 4}),
     ],
@@ -60,7 +63,9 @@ def test_flags_mean_what_the_miners_options_do(mine, flags, options):
     result = mine(f"baskets.dat --batch-size 4 --min-support 0.2 --output jsonl {flags}")
     rows, miner = list(map(str.split, BASKETS.splitlines())), Miner(min_support=0.2, **options)
     slides = [miner.push(rows[start : start + 4]) for start in (0, 4, 8)]
-    assert [as_set(each["itemsets"]) for each in records(result)] == [set(s.frequent) for s in slides]
+    assert [as_set(each["itemsets"]) for each in records(result)] == [
+        set(s.frequent) for s in slides
+    ]
     added = [as_set(each["added"]) for each in records(result, "closed")]
     assert added == [set(slide.changes.added) for slide in slides]
 
@@ -81,7 +86,9 @@ def test_items_are_shown_as_text(mine, tmp_path):
 
 def test_order_lines_fall_into_days_for_each_key(mine):
     result = mine(f"orders.csv {BY_DAY} --key store --batches 2 --output jsonl")
-    found = [(each["key"], each["slide"], each["window"]["transactions"]) for each in records(result)]
+    found = [
+        (each["key"], each["slide"], each["window"]["transactions"]) for each in records(result)
+    ]
     assert sorted(found) == [("=south", 1, 1), ("north", 1, 2), ("north", 2, 2), ("north", 3, 0)]
 
 

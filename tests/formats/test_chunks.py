@@ -7,7 +7,9 @@ from tests.support.pipeline import Event, chunk
 
 
 def test_a_large_chunk_is_split_and_only_its_last_message_moves_time():
-    whole = chunk(*(Event("abc", n, f"key {n}", str(n)) for n in range(500)), watermark=7, sources=3)
+    whole = chunk(
+        *(Event("abc", n, f"key {n}", str(n)) for n in range(500)), watermark=7, sources=3
+    )
     messages = list(encode_chunk(whole, max_bytes=1000))
     parts = list(map(decode_chunk, messages))
     assert max(map(len, messages)) <= 1000

@@ -36,7 +36,13 @@ def test_records_follow_the_schema_and_keep_awkward_items(format):
     assert [each[:2] for each in records] == [("frequent", b"test"), *[("closed", b"test")] * 2]
     assert len(frequent["itemsets"]) == 15
     assert changes["added"] == snapshot["itemsets"] == [{"items": items, "count": 1, "support": 1}]
-    assert changes["window"] == {"batches": 1, "transactions": 1, "weight": 1, "start": None, "end": None}
+    assert changes["window"] == {
+        "batches": 1,
+        "transactions": 1,
+        "weight": 1,
+        "start": None,
+        "end": None,
+    }
 
 
 @each_format

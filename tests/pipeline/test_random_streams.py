@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from streamjobs.formats.records import RecordEncoder
+from streamjobs.pipeline import journal
 from streamjobs.pipeline.replay import replay
 from streamjobs.pipeline.watermarks import SourceClock
 from tests.support.pipeline import Event, Worker, chunk, decoded, events_of, job
@@ -25,6 +26,11 @@ WINDOWS = [
     {"weights": [1] * 12},
     {"landmark": True, "reset_interval": "70ms"},
 ]
+
+
+@pytest.fixture(autouse=True)
+def small_segments(monkeypatch):
+    monkeypatch.setattr(journal, "MIN_SEGMENT_BYTES", 40)
 
 
 def random_job(rng, batch):
@@ -55,14 +61,18 @@ def random_events(rng, config, disorder):
 def random_log(rng, config):
     """The chunks of up to three sources, unevenly read, and each event as the job saw it."""
     disorder = 12 if config.batch.interval_ms else 6  # past the grace only where it can be late
-    unread = {name: list(random_events(rng, config, disorder)) for name in "pqr"[: rng.randint(1, 3)]}
+    unread = {
+        name: list(random_events(rng, config, disorder)) for name in "pqr"[: rng.randint(1, 3)]
+    }
     clocks = {name: SourceClock(config) for name in unread}
     log, arrivals, watermark = [], [], -NOW
     while names := [name for name in unread if unread[name]]:
         name, count = rng.choice(names), rng.randint(1, 9)
         read, unread[name] = unread[name][:count], unread[name][count:]
         kept = list(compress(read, clocks[name].judge(events_of(read).times_ms, NOW).kept))
-        log.append(chunk(*kept, watermark=clocks[name].watermark_ms, source=name, sources=len(clocks)))
+        log.append(
+            chunk(*kept, watermark=clocks[name].watermark_ms, source=name, sources=len(clocks))
+        )
         marks = [clock.watermark_ms for clock in clocks.values()]
         before, watermark = watermark, -NOW if None in marks else min(marks)
         arrivals += [(event, name, min(max(event.time, before), watermark)) for event in kept]

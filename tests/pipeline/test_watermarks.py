@@ -13,7 +13,10 @@ def clock_of(batch=BOTH, progress_ms=None, **time):
 
 def judge(clock, *times_ms):
     verdict = clock.judge(np.array(times_ms), NOW)
-    return ["late" if late else "future" if future else "ok" for late, future in zip(*verdict, strict=True)]
+    return [
+        "late" if late else "future" if future else "ok"
+        for late, future in zip(*verdict, strict=True)
+    ]
 
 
 def stay_idle(clock, seconds, peers=()):
@@ -95,7 +98,9 @@ def test_an_uneven_backlog_makes_nothing_late_and_holds_a_bounded_amount():
             if read[name] < 5000 and not clocks[name].is_ahead(peers):
                 events = [Event("a", time) for time in range(read[name], read[name] + step)]
                 assert clocks[name].judge(events_of(events).times_ms, NOW).kept.all()
-                worker.feed(chunk(*events, watermark=clocks[name].watermark_ms, source=name, sources=2))
+                worker.feed(
+                    chunk(*events, watermark=clocks[name].watermark_ms, source=name, sources=2)
+                )
                 read[name] += step
         worker.commit()
         most_stored = max(most_stored, len(worker.stored))

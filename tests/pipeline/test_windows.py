@@ -74,13 +74,20 @@ def test_ten_thousand_keys_are_restored_and_only_the_active_ones_are_written():
 
 
 def test_a_slide_of_a_long_window_writes_little_and_state_stays_bounded():
-    worker = Worker(job(batch={"size": 1}, window={"batches": 300}))
-    for _ in range(700):
+    worker = Worker(job(batch={"size": 1}, window={"batches": 500}))
+    worker.commit()
+    for _ in range(1500):
         worker.feed(baskets("ab"))
-        changes = worker.commit()
-    assert len(changes) == 2  # a segment and a tombstone
-    assert sum(len(value or b"") for value in changes.values()) < 100
-    assert len(worker.stored) <= 303
+        assert sum(len(value or b"") for value in worker.commit().values()) < 1200
+    assert len(worker.stored) < 12
+
+
+def test_an_open_interval_is_not_stored_as_an_entry_for_each_chunk():
+    worker = Worker(job(batch={"interval": "1d"}))
+    for time in range(300):
+        worker.feed(chunk(Event("ab", time), watermark=0))
+        worker.commit()
+    assert len(worker.stored) < 10
 
 
 def test_a_checkpoint_with_nothing_new_is_empty():
@@ -128,7 +135,7 @@ def test_state_that_is_from_another_release_damaged_or_incomplete_is_refused():
     worker = Worker(job())
     for _ in range(2):
         worker.feed(baskets("a", "b"))
-        worker.commit()
+        worker.restart()
     first = min(name for name in worker.stored if name.startswith(b"key/"))
     for value, complaint in [(b"\x02", "format version 1"), (b"\x01\x90", "damaged")]:
         with pytest.raises(InputError, match=complaint):

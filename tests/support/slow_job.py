@@ -1,9 +1,9 @@
 """A job's records, computed the slow and obvious way from all of its input at once."""
 
-from collections import Counter, defaultdict
-from fractions import Fraction
-from itertools import combinations
+from collections import defaultdict
 from typing import NamedTuple
+
+from tests.support.brute_force import brute_force
 
 
 class Batch(NamedTuple):
@@ -17,7 +17,11 @@ def orders_of(lines, gap, max_duration):
     orders, current = [], {}
     for line in lines:
         order = current.get((line.key, line.order))
-        if not order or line.time - order[-1].time >= gap or line.time - order[0].time >= max_duration:
+        if (
+            not order
+            or line.time - order[-1].time >= gap
+            or line.time - order[0].time >= max_duration
+        ):
             orders.append(order := [])
             current[line.key, line.order] = order
         order.append(line)
@@ -56,23 +60,14 @@ def counted_batches(arrivals, size, interval, idle, until):
 
 
 def mined(window, weights, min_support):
-    counts, supports = Counter(), Counter()
-    for batch, weight in zip(window, weights, strict=False):
-        for event in batch.events:
-            items = sorted(set(event.items))
-            for length in range(1, len(items) + 1):
-                for itemset in map("".join, combinations(items, length)):
-                    counts[itemset] += 1
-                    supports[itemset] += weight
-    total = sum(len(batch.events) * weight for batch, weight in zip(window, weights, strict=False))
-    threshold = total * Fraction(str(min_support))
-    frequent = {each: (counts[each], supports[each]) for each in counts if supports[each] >= threshold}
-    closed = {
-        each: values
-        for each, values in frequent.items()
-        if not any(set(each) < set(other) and counts[other] == counts[each] for other in counts)
-    }
-    return total, threshold, frequent, closed
+    weight = sum(len(batch.events) * each for batch, each in zip(window, weights, strict=False))
+    rows = [[event.items for event in batch.events] for batch in reversed(window)]
+    outputs = brute_force(rows, weights, min_support)
+    frequent, closed = (
+        {"".join(items): values for items, values in outputs[name][0].items()}
+        for name in ("frequent", "closed")
+    )
+    return weight, weight * min_support, frequent, closed
 
 
 def key_records(key, batches, config):
@@ -89,7 +84,7 @@ def key_records(key, batches, config):
         weight, threshold, frequent, closed = mined(window, weights, config.mining.min_support)
         envelope = {
             **{"version": 1, "job": config.name, "key": key, "slide": len(records) // 2 + 1},
-            **{"part": 0, "parts": 1, "threshold": float(threshold), "truncated": False},
+            **{"part": 0, "parts": 1, "threshold": threshold, "truncated": False},
             "window": {
                 "batches": len(window),
                 "transactions": sum(len(each.events) for each in window),
