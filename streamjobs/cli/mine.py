@@ -10,7 +10,7 @@ from rich.console import Console
 
 from streamjobs.cli import options
 from streamjobs.cli.files import InputFile, file_options, progress_bar
-from streamjobs.cli.tables import itemset_table, slide_title
+from streamjobs.cli.tables import itemset_table, itemsets_heading, slide_title
 from streamjobs.config import JobConfig
 from streamjobs.errors import InputError, SettingsError
 from streamjobs.formats.export import CsvExport
@@ -116,8 +116,9 @@ def _show_tables(slides: Iterable[KeyedSlide], config: JobConfig, limit: int) ->
         )
         console.print(title)
         for output, itemsets in _outputs(keyed, config):
-            heading = f"{len(itemsets):,} {output} sets at support {itemsets.threshold:g}"
-            heading += ", raised by max_itemsets" if itemsets.truncated else ""
+            heading = itemsets_heading(
+                len(itemsets), output, itemsets.threshold, itemsets.truncated
+            )
             console.print(itemset_table(itemsets.top(limit), size.weight, heading))
 
 

@@ -14,12 +14,12 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Any], Any]
 
 
-def _commas(text: str) -> list[str]:
+def commas(text: str) -> list[str]:
     return [part.strip() for part in text.split(",")]
 
 
 def _tiers(text: str) -> list[list[str]]:
-    return [tier.split(":") for tier in _commas(text)]
+    return [tier.split(":") for tier in commas(text)]
 
 
 def _setting(key: str, metavar: str | None, help: str, flag: str = "", **more: Any) -> Decorator:
@@ -45,7 +45,7 @@ batch_options = _together(
     _setting("batch.interval", "TIME", "Close batches by event time: 10s, 1d.", "--batch-interval"),
 )
 window_options = _together(
-    _setting("window.weights", "W,W", "A weight for each batch, newest first.", type=_commas),
+    _setting("window.weights", "W,W", "A weight for each batch, newest first.", type=commas),
     _setting("window.batches", "N", "Keep N batches of equal weight."),
     _setting("window.decay", "FACTOR", "Multiply a batch's weight by this at each slide."),
     _setting("window.half_life", "BATCHES", "Halve a batch's weight in this many slides."),
@@ -59,13 +59,13 @@ window_options = _together(
 mining_options = _together(
     _setting("mining.min_support", "SHARE", "The least share of the window's weight, 0 to 1."),
     _setting("mining.min_count", "N", "The least number of transactions."),
-    _setting("mining.emit", "A,B", "The outputs: frequent, closed.", type=_commas),
+    _setting("mining.emit", "A,B", "The outputs: frequent, closed.", type=commas),
     _setting("mining.max_itemsets", "N", "Raise the threshold rather than report more sets."),
     _setting("mining.top_k", "K", "Report only the K sets of highest support."),
     _setting("mining.min_length", "N", "The fewest items in a set."),
     _setting("mining.max_length", "N", "The most items in a set."),
-    _setting("mining.exclude", "A,B", "Items to leave out.", type=_commas),
-    _setting("mining.require", "A,B", "Items of which a set must have one.", type=_commas),
+    _setting("mining.exclude", "A,B", "Items to leave out.", type=commas),
+    _setting("mining.require", "A,B", "Items of which a set must have one.", type=commas),
     _setting("mining.maximal", None, "Keep only closed sets with no frequent superset."),
 )
 

@@ -26,9 +26,14 @@ def slide_title(
     return Text(" · ".join(parts), style="bold")
 
 
+def itemsets_heading(total: int, kind: str, threshold: float, truncated: bool) -> str:
+    raised = ", raised by max_itemsets" if truncated else ""
+    return f"{total:,} {kind} sets with support of {_decimal(threshold)} or more{raised}"
+
+
 def itemset_table(itemsets: Iterable[Itemset], weight: float, title: str = "") -> Table:
     """The sets in the order given. `weight` is the window's, for their share of it."""
-    table = _table(title, ["items"], ["count", "support", "ratio"])
+    table = plain_table(title, ["items"], ["count", "support", "ratio"])
     for itemset in itemsets:
         table.add_row(*_cells(itemset), f"{itemset.support / weight:.2%}")
     return table
@@ -44,7 +49,9 @@ def changes_table(
     """Up to `limit` of the strongest changes, shared among the three kinds."""
     kinds = [("added", added, "green"), ("removed", removed, "red"), ("updated", updated, "dim")]
     totals = ", ".join(f"{len(itemsets):,} {kind}" for kind, itemsets, _ in kinds)
-    table = _table(title or f"Closed sets: {totals}", ["change", "items"], ["count", "support"])
+    table = plain_table(
+        title or f"Closed sets: {totals}", ["change", "items"], ["count", "support"]
+    )
     for place, (kind, itemsets, style) in enumerate(kinds):
         share = -(-(limit - table.row_count) // (len(kinds) - place))
         for itemset in strongest(itemsets, share):
@@ -52,7 +59,7 @@ def changes_table(
     return table
 
 
-def _table(title: str, texts: Sequence[str], numbers: Sequence[str]) -> Table:
+def plain_table(title: str, texts: Sequence[str], numbers: Sequence[str]) -> Table:
     heading = Text(printable(title))
     table = Table(title=heading, title_justify="left", box=box.SIMPLE_HEAD, min_width=len(title))
     for name in texts:
@@ -63,10 +70,12 @@ def _table(title: str, texts: Sequence[str], numbers: Sequence[str]) -> Table:
 
 
 def _cells(itemset: Itemset) -> tuple[Text, str, str]:
-    support = np.format_float_positional(
-        itemset.support, 6, fractional=itemset.support >= 1, trim="-"
-    )
-    return Text(printable(", ".join(itemset.items))), f"{itemset.count:,}", support
+    items = Text(printable(", ".join(itemset.items)))
+    return items, f"{itemset.count:,}", _decimal(itemset.support)
+
+
+def _decimal(number: float) -> str:
+    return f"{round(number, 9):,.12g}"
 
 
 def _utc(time_ms: int) -> str:
