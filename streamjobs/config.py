@@ -297,8 +297,10 @@ def _first_faults(error: ValidationError) -> Iterable[Mapping[str, Any]]:
     """One for each key: pydantic reports every element of a list and every type that it tried."""
     faults: dict[object, Mapping[str, Any]] = {}
     for fault in error.errors():
-        place = fault["loc"][: 2 if fault["loc"][:1] in [("window",), ("mining",)] else None]
-        faults.setdefault(place, {**fault, "loc": place})
+        key, within = fault["loc"][:2], fault["loc"][2:]
+        if key[:1] in [("window",), ("mining",)]:
+            within = tuple(step for step in within if isinstance(step, int))
+        faults.setdefault(key, {**fault, "loc": key + within})
     return faults.values()
 
 

@@ -19,7 +19,10 @@ def commas(text: str) -> list[str]:
 
 
 def _tiers(text: str) -> list[list[str]]:
-    return [tier.split(":") for tier in commas(text)]
+    tiers = [tier.split(":") for tier in commas(text)]
+    if any(len(tier) != 2 for tier in tiers):
+        raise click.BadParameter("give batches:weight for each tier, as in 6:1,18:0.25")
+    return tiers
 
 
 def _setting(key: str, metavar: str | None, help: str, flag: str = "", **more: Any) -> Decorator:
@@ -89,4 +92,4 @@ def _in_flags(message: str) -> str:
     """Someone who gave no config file knows `mining.min_support` as `--min-support`."""
     params = click.get_current_context().command.params
     flags = {str(param.name).replace("__", "."): param.opts[0] for param in params}
-    return re.sub(r"[a-z]+\.[a-z_]+", lambda key: flags.get(key[0], key[0]), message)
+    return re.sub(r"([a-z]+\.[a-z_]+)(\.\d+)*", lambda key: flags.get(key[1], key[0]), message)

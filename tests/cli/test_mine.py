@@ -135,7 +135,7 @@ def test_the_last_window_can_be_saved(mine):
         ("baskets.dat --batches 2 --batch-size 2", "--min-support is missing"),
         ("baskets.dat --batches 2 --min-support 0", "give --batch-size, --batch-interval or both"),
         (f"baskets.dat {USUAL} --batches 2", "weights and batches"),
-        (f"baskets.dat {USUAL} --weights 1,x", "--weights"),
+        (f"baskets.dat {USUAL} --weights 1,x", "--weights: "),
         (f"baskets.dat {USUAL} --batch-interval 1s", "--time"),
         (f"baskets.dat {USUAL} --save no/such/dir", "No such file"),
         (f"absent.dat {USUAL}", "absent.dat: No such file"),

@@ -90,6 +90,15 @@ def test_an_open_interval_is_not_stored_as_an_entry_for_each_chunk():
     assert len(worker.stored) < 10
 
 
+def test_a_segment_is_kept_for_an_empty_batch_after_its_rows_have_expired():
+    worker = Worker(job(batch={"interval": "10ms"}, window={"batches": 3}))
+    worker.feed(chunk(*[Event("a", 0)] * 200, watermark=20))
+    worker.commit()
+    worker.feed(chunk(Event("b", 25), watermark=40))
+    worker.restart()
+    assert worker.windows.miner(None).batch_sizes.tolist() == [0, 1, 0]
+
+
 def test_a_checkpoint_with_nothing_new_is_empty():
     worker = Worker(job(batch={"interval": "10ms"}))
     worker.feed(chunk(Event("a", 1), Event("a", 30), watermark=10))
