@@ -11,9 +11,9 @@ _BLOCK = 64 * LANES  # transactions at a time, so that an item's bitset is one v
 
 
 @long_kernel
-def count_by_batch(log: Transactions, bounds: Int64s, sets: Transactions, ids: int) -> Int64s:
-    """Counts by set and batch. Batch b is the rows `bounds[b + 1]:bounds[b]`; id -1 is nowhere."""
-    counts = np.zeros((len(sets.ends) - 1, len(bounds) - 1), np.int64)
+def count_by_batch(log: Transactions, bounds: Int64s, sets: Transactions, ids: int) -> Int32s:
+    """Counts by batch and set. Batch b is the rows `bounds[b + 1]:bounds[b]`; id -1 is nowhere."""
+    counts = np.zeros((len(bounds) - 1, len(sets.ends) - 1), np.int32)
     # Bitset 0 is every transaction, and takes the items of no interest; bitset 1 stays empty.
     place_of, places = np.zeros(ids + 1, np.int32), 2
     place_of[-1] = LANES
@@ -25,7 +25,7 @@ def count_by_batch(log: Transactions, bounds: Int64s, sets: Transactions, ids: i
     for batch in range(len(bounds) - 1):
         for start in range(bounds[batch + 1], bounds[batch], _BLOCK):
             stop = min(start + _BLOCK, bounds[batch])
-            _count_block(log, start, stop, sets, place_of, bits, counts[:, batch])
+            _count_block(log, start, stop, sets, place_of, bits, counts[batch])
     return counts
 
 
@@ -37,7 +37,7 @@ def _count_block(
     sets: Transactions,
     place_of: Int32s,
     bits: Int64s,
-    counts: Int64s,
+    counts: Int32s,
 ) -> None:
     bitsets.clear(bits, 0, len(bits))
     for row in range(start, stop):

@@ -83,9 +83,7 @@ class Miner:
     def mine(self) -> Slide:
         """The second half of `push`."""
         question = self._question()
-        return Slide(
-            question.size, self._slider.slide(question, self.model.schedule, self.criteria)
-        )
+        return Slide(question.size, self._slider.slide(question))
 
     def query(
         self, *, newest: int | None = None, max_work: int | None = None, **options: Any
@@ -111,8 +109,8 @@ class Miner:
             itemsets = itemsets.as_rows()
         rows = itemsets if isinstance(itemsets, Rows) else Rows.of(itemsets)
         sets = Transactions(*look_up(window.vocabulary, rows.data, rows.offsets))
-        bounds = window.end - np.cumsum([0, *window.batch_sizes])
-        return count_by_batch(window.log, bounds, sets, len(window.vocabulary.entries))
+        ids = len(window.vocabulary.entries)
+        return count_by_batch(window.log, window.batch_bounds(), sets, ids).T.astype(np.int64)
 
     @property
     def batch_sizes(self) -> Int64s:

@@ -23,9 +23,7 @@ _UNSHAPED = Shaping(np.empty(0, np.int32), np.empty(0, np.int32))
 
 def weigh(schedule: Schedule, sizes: Sequence[int]) -> tuple[Int64s, int]:
     """The integer weight of each batch, newest first, and their total over the transactions."""
-    weights = schedule.weights[: len(sizes)]
-    if len(weights) < len(sizes):  # a landmark window's older batches
-        weights = np.pad(weights, (0, len(sizes) - len(weights)), "edge")
+    weights = schedule.by_age(len(sizes))
     total = sum(map(int.__mul__, weights.tolist(), sizes))
     if total >= MAX_INT64:
         raise LimitError("the window's total weight would overflow 64 bits; use smaller weights")
@@ -36,7 +34,7 @@ class Question:
     """The newest `batches` of a window, a schedule and criteria."""
 
     def __init__(self, window: Window, batches: int, schedule: Schedule, criteria: Criteria):
-        self._window, self._criteria = window, criteria
+        self._window, self.schedule, self.criteria = window, schedule, criteria
         if schedule.uniform and batches == len(window.batch_sizes):
             self._sizes, self._weights = [len(window)], schedule.weights[:1]
             transactions = total = self._sizes[0]
@@ -44,6 +42,7 @@ class Question:
             self._sizes = list(islice(window.batch_sizes, batches))
             self._weights, total = weigh(schedule, self._sizes)
             transactions = sum(self._sizes)
+        self.total = total
         self._unit = numerator, denominator = schedule.unit.as_integer_ratio()
         share, out_of = criteria.min_ratio.as_integer_ratio()
         self.size = WindowSize(batches, transactions, total * numerator / denominator)
@@ -53,7 +52,7 @@ class Question:
         self.floor = max(-(-share * total // out_of), by_count)
 
     def goal(self, outputs: Sequence[str], max_work: int = NEVER) -> Goal:
-        criteria = self._criteria
+        criteria = self.criteria
         return Goal(
             self.floor if "frequent" in outputs else NEVER,
             self.floor if "closed" in outputs else NEVER,
@@ -65,7 +64,7 @@ class Question:
         )
 
     def shaping(self) -> Shaping:
-        exclude, require = self._criteria.exclude, self._criteria.require
+        exclude, require = self.criteria.exclude, self.criteria.require
         return Shaping(self._ids(exclude), self._ids(require)) if exclude or require else _UNSHAPED
 
     def reading(self, floor: int, truncated: bool = False) -> Reading:
@@ -78,14 +77,14 @@ class Question:
 
     def answer(self, last: Effort, max_work: int = NEVER) -> tuple[dict[str, Itemsets], Effort]:
         """Mine the window from scratch. Raises `LimitError` past `max_work`."""
-        window, outputs = self._window, self._criteria.mined
+        window, outputs = self._window, self.criteria.mined
         if not outputs:
             return {}, last
         goal = self.goal(outputs, max_work)
         weights = np.repeat(self._weights[::-1], self._sizes[::-1])
         rows = window.newest(len(weights))
         inverted = matrix.build(window.vocabulary, rows, weights, self.shaping(), self.floor, 1)
-        mined = remine.mine(inverted, goal, self._criteria, last)
+        mined = remine.mine(inverted, goal, self.criteria, last)
         itemsets = {
             "frequent": self._read(mined.table, mined.frequent, goal.min_length, goal.max_length),
             "closed": self._read(mined.table, mined.closed, WHOLE, NEVER),

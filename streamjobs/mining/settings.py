@@ -35,6 +35,11 @@ class Schedule(NamedTuple):
     lightest: int
     heaviest: int
 
+    def by_age(self, batches: int) -> NDArray[np.int64]:
+        """The batches past the schedule, which a landmark window has, take its last weight."""
+        beyond = batches - len(self.weights)
+        return np.pad(self.weights, (0, beyond), "edge") if beyond > 0 else self.weights[:batches]
+
     @property
     def uniform(self) -> bool:
         return self.lightest == self.heaviest

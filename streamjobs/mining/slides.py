@@ -4,18 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from streamjobs.mining.constructive import CountedSets, WindowIndex
+from streamjobs.mining.constructive import ConstructiveSet, Update
+from streamjobs.mining.ledger import Ledger, Overflow
 from streamjobs.mining.question import Question
 from streamjobs.mining.remine import Effort
 from streamjobs.mining.results import Changes, Itemsets, Reading
 from streamjobs.mining.search import NEVER
-from streamjobs.mining.settings import Criteria, Schedule
 from streamjobs.mining.table import NO_COUNTS, NODE, WHOLE, Nodes, Published, Table, compare, select
 from streamjobs.mining.window import Window
 
 # Measured costs in nanoseconds: of mining afresh, and of one transaction entering or leaving.
 _REMINE_NS, _REMINE_NS_PER_CELL, _REMINE_NS_PER_SET = 80_000, 4, 100
 _TOUCH_NS, _TOUCH_NS_PER_SET, _TOUCH_NS_PER_WORD = 1_000, 150, 1
+# A ledger pays with this many batches and cells, and this many transactions at the threshold.
+_LEDGER_BATCHES, _LEDGER_CELLS, _LEDGER_COUNT = 24, 300_000, 200
+_LEDGER_COUNTS_PER_CELL = 4  # bounds its memory and its time by the window's
 
 _NO_NODES = Nodes(Table(np.empty(0, NODE), NO_COUNTS), NO_COUNTS, NO_COUNTS, WHOLE, NEVER)
 
@@ -31,74 +34,88 @@ class Slider:
 
     def forget(self) -> None:
         """Mine the next slide afresh. Its changes are still against the last closed sets."""
-        self._reusable: dict[str, Itemsets] = {}
+        self._last: dict[str, Itemsets] = {}  # empty unless it is all there was at `_floor`
         self._floor = NEVER
-        self._index: WindowIndex | None = None
-        self._kept: dict[str, CountedSets] = {}
+        self._constructive: ConstructiveSet | None = None
+        self._ledger: Ledger | None = None
+        self._ledger_resumes = 0  # at this many batches appended
 
-    def slide(self, question: Question, schedule: Schedule, criteria: Criteria) -> dict[str, Any]:
+    def slide(self, question: Question) -> dict[str, Any]:
         """The outputs by name, with the changes if the closed sets are among them."""
-        outputs = None
-        if question.floor >= self._floor and self._is_cheaper_to_update():
-            outputs = self._update(question, criteria)
-        if outputs is None:
-            outputs = self._remine(question, schedule, criteria)
-        self._floor = question.floor if self._reusable or self._kept else NEVER
-        self.closed = outputs.get("closed", self.closed)
-        if "closed" not in outputs:
-            self.closed = Itemsets(0, _NO_NODES, self.closed.reading)  # its ids may be freed now
+        itemsets, changes = self._by_transaction(question) or (self._by_batch(question), None)
+        outputs: dict[str, Any] = {**itemsets}
+        if "closed" in itemsets:
+            outputs["changes"] = changes or _changes(self.closed, itemsets["closed"])
+            self.closed = itemsets["closed"]
+        elif self.closed:  # their ids may now be freed
+            self.closed = Itemsets(0, _NO_NODES, self.closed.reading)
+        self._floor = question.floor
         self._window.settle()
         return outputs
 
-    def _is_cheaper_to_update(self) -> bool:
-        window = self._window
-        touching = window.first - window.gone + window.end - window.seen
-        rows = window.end - window.gone
-        if 4 * touching > rows + 4:
-            return False
-        if self._kept:
-            sizes = [(len(sets), sets.occurrences) for sets in self._kept.values()]
+    def _by_transaction(self, question: Question) -> Update | None:
+        """Update the constructive set, if that is possible and cheapest."""
+        update = None
+        possible = self._last and question.schedule.uniform and question.floor >= self._floor
+        if possible and self._is_cheaper_by_transaction():
+            if self._constructive is None:
+                self._constructive = ConstructiveSet(self._window, self._last, self._floor)
+            update = self._constructive.slide(question)
+        if update is None:
+            self._constructive = None
         else:
-            sizes = [(len(sets), _occurrences(sets)) for sets in self._reusable.values()]
-        cells = int(window.log.ends[window.end]) - int(window.log.ends[window.gone])
-        remine_ns, update_ns = _REMINE_NS + _REMINE_NS_PER_CELL * cells, 0.0
-        words_ns = _TOUCH_NS_PER_WORD * rows // 64
-        for sets, occurrences in sizes:
-            remine_ns += _REMINE_NS_PER_SET * sets
-            subsets = occurrences / max(rows, 1)
-            update_ns += touching * (
-                _TOUCH_NS + 8 * words_ns + subsets * (_TOUCH_NS_PER_SET + words_ns)
-            )
-        return update_ns < remine_ns
+            self._last, self._ledger = update.itemsets, None
+        return update
 
-    def _update(self, question: Question, criteria: Criteria) -> dict[str, Any] | None:
-        if self._index is None:
-            self._index = WindowIndex(self._window)
-        source = self._index.source(question.shaping())
-        for name, itemsets in self._reusable.items():
-            self._kept[name] = CountedSets(itemsets.nodes, self._floor, source.chains)
-        self._reusable = {}
-        reading = question.reading(question.floor)
-        outputs: dict[str, Any] = {}
-        for name, sets in self._kept.items():
-            goal = question.goal((name,))
-            if not sets.slide(source, goal, bool(criteria.require), criteria.max_itemsets):
-                return None
-            outputs[name] = Itemsets(len(sets), sets.snapshot(), reading)
-        if "closed" in outputs:
-            changed = self._kept["closed"].changes()
-            outputs["changes"] = Changes(*[Itemsets(len(n.rows), n, reading) for n in changed])
-        return outputs
+    def _by_batch(self, question: Question) -> dict[str, Itemsets]:
+        criteria = question.criteria
+        itemsets = self._from_ledger(question) if self._ledger_pays(question) else None
+        if itemsets is None:
+            self._ledger = None
+            itemsets, self._effort = question.answer(self._effort)
+        cut = criteria.top_k or criteria.maximal or any(s.truncated for s in itemsets.values())
+        self._last = {} if cut else itemsets
+        return itemsets
 
-    def _remine(self, question: Question, schedule: Schedule, criteria: Criteria) -> dict[str, Any]:
-        self.forget()
-        itemsets, self._effort = question.answer(self._effort)
-        whole = not any(output.truncated for output in itemsets.values())
-        if whole and schedule.uniform and not (criteria.top_k or criteria.maximal):
-            self._reusable = itemsets
-        if "closed" not in itemsets:
-            return {**itemsets}
-        return {**itemsets, "changes": _changes(self.closed, itemsets["closed"])}
+    def _from_ledger(self, question: Question) -> dict[str, Itemsets] | None:
+        window, criteria = self._window, question.criteria
+        if not self._last or criteria.max_length or criteria.require:
+            return None
+        capacity = _LEDGER_COUNTS_PER_CELL * window.cells // question.size.batches
+        self._ledger = self._ledger or Ledger(window)
+        try:
+            itemsets = self._ledger.slide(question, min(capacity, criteria.max_itemsets))
+        except Overflow:
+            self._ledger_resumes = window.appended + question.size.batches
+            return None
+        return {name: itemsets[name] for name in criteria.mined}
+
+    def _ledger_pays(self, question: Question) -> bool:
+        window = self._window
+        return (
+            question.size.batches >= _LEDGER_BATCHES
+            and window.appended >= self._ledger_resumes
+            and window.cells >= _LEDGER_CELLS
+            and question.floor * len(window) >= _LEDGER_COUNT * question.total
+        )
+
+    def _is_cheaper_by_transaction(self) -> bool:
+        window = self._window
+        touching, rows = window.first - window.gone + window.end - window.seen, len(window)
+        if 4 * touching > rows + 8 or (self._ledger and touching > 64):
+            return False
+        if touching <= 2:
+            return True
+        occurrences: float
+        if self._constructive:
+            occurrences = self._constructive.occurrences
+        else:
+            occurrences = sum(map(_occurrences, self._last.values()))
+        sets = sum(map(len, self._last.values()))
+        words_ns = _TOUCH_NS_PER_WORD * rows / 64
+        touch_ns = _TOUCH_NS + 8 * words_ns + occurrences / rows * (_TOUCH_NS_PER_SET + words_ns)
+        remine_ns = _REMINE_NS + _REMINE_NS_PER_CELL * window.cells + _REMINE_NS_PER_SET * sets
+        return touching * touch_ns < remine_ns
 
 
 def _occurrences(itemsets: Itemsets) -> float:

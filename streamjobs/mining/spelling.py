@@ -21,7 +21,7 @@ Labels = tuple[tuple[int, int], ...]
 
 @kernel
 def spell_out(vocabulary: Vocabulary, chosen: Nodes) -> Table:
-    """One node for each set, its items in the order of their text."""
+    """One node for each set, its items in the order of their text. The keys are of no use."""
     table = select(chosen)
     keys = np.empty(len(vocabulary.entries), np.int64)
     ranks = np.zeros(len(vocabulary.entries), np.int32)

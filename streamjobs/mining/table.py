@@ -95,7 +95,7 @@ def copy_items(table: Table, node: Records, target: Int32s, at: int) -> int:
 
 @kernel
 def expand(table: Table, min_length: int, max_length: int) -> Table:
-    """One node for each set that the nodes stand for, items in rising order. Keys are stale."""
+    """One node for each set that the nodes stand for, items in rising order."""
     sets = cells = longest = 0
     for node in table.nodes:
         in_node = int(sets_in(node, min_length, max_length))
@@ -129,6 +129,9 @@ def _expand(
         for place in range(length):
             ordered[place] = 2 * table.items[node["start"] + place] + (place < fixed)
         _shell_sort(ordered, length)
+        fixed_key = node["key"] + 0
+        for place in range(fixed, length):
+            fixed_key -= item_key(table.items[node["start"] + place])
         found = 0
         for place in range(length):
             is_taken[place], optional_places[found] = ordered[place] & 1, place
@@ -142,8 +145,11 @@ def _expand(
                 flat.nodes[sets] = node
                 written = flat.nodes[sets]
                 written["start"], written["length"], written["optional"] = cells, fixed + taken, 0
+                key = fixed_key
                 for place in range(taken):
                     is_taken[optional_places[choice[place]]] = 1
+                    key += item_key(ordered[optional_places[choice[place]]])
+                written["key"] = key
                 for place in range(length):
                     flat.items[cells] = ordered[place]
                     cells += is_taken[place]

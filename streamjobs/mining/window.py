@@ -45,10 +45,16 @@ class Window:
         self.vocabulary = new_vocabulary()
         self.log = Transactions(np.empty(0, np.int32), np.zeros(1, np.int32))
         self.batch_sizes: deque[int] = deque()  # newest first
+        self.appended = 0  # batches, ever
         self.gone = self.first = self.seen = self.end = 0
 
     def __len__(self) -> int:
         return self.end - self.first
+
+    @property
+    def cells(self) -> int:
+        """The items in all of the current window's transactions."""
+        return int(self.log.ends[self.end] - self.log.ends[self.first])
 
     def append(self, batch: Rows) -> None:
         size, done = len(batch), 0
@@ -58,6 +64,7 @@ class Window:
                 break
             self._make_room(batch, done)
         self.end += size
+        self.appended += 1
         self.batch_sizes.appendleft(size)
 
     def keep_newest(self, batches: int) -> None:
@@ -73,12 +80,15 @@ class Window:
     def newest(self, rows: int) -> Transactions:
         return Transactions(self.log.items, self.log.ends[self.end - rows : self.end + 1])
 
+    def batch_bounds(self) -> Int64s:
+        """Falling row numbers: the batch of age j is the rows from bound j + 1 up to bound j."""
+        return np.subtract.accumulate([self.end, *self.batch_sizes], dtype=np.int64)
+
     def held_bytes(self) -> int:
         """What the current window takes, without the room to grow."""
-        state, ends = self.vocabulary.state, self.log.ends
+        state = self.vocabulary.state
         names = 24 * (len(self.vocabulary.entries) - int(state[FREE_IDS])) + int(state[TEXT_END])
-        cells = int(ends[self.end] - ends[self.first]) + len(self) + 2 * len(self.batch_sizes)
-        return 4 * cells + names
+        return 4 * (self.cells + len(self) + 2 * len(self.batch_sizes)) + names
 
     def copy(self) -> Self:
         twin = copy(self)

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from streamjobs import Miner
-from streamjobs.mining import matrix, remine
+from streamjobs.mining import matrix, remine, slides
 from streamjobs.mining.slides import Slider
 from tests.support.brute_force import as_dict, brute_force, replayed
 
@@ -72,11 +72,11 @@ def check(result, emit, expected):
 def check_stream(rng, stream, model, weights):
     criteria, emit = random_criteria(rng), rng.choice(EMITS)
     miner = Miner(**model, **criteria, emit=emit)
-    batches, slides, closed = [], [], {}
+    batches, pushed, closed = [], [], {}
     for batch in stream:
         batches.append(batch)
-        slides.append((miner.push(batch), brute_force(batches, weights, **criteria)))
-    for slide, expected in slides:  # read late, to show that results outlive later pushes
+        pushed.append((miner.push(batch), brute_force(batches, weights, **criteria)))
+    for slide, expected in pushed:  # read late, to show that results outlive later pushes
         check(slide, emit, expected)
         if "closed" in emit:
             closed = replayed(closed, slide.changes)
@@ -104,11 +104,30 @@ def test_batch_slides_equal_brute_force(rng, seed):
 @pytest.mark.parametrize("seed", range(120))
 def test_small_batches_equal_brute_force_through_switches_of_method(rng, seed, monkeypatch):
     share_updated = rng.choice([1, 1, 0.8])
-    monkeypatch.setattr(Slider, "_is_cheaper_to_update", lambda _: rng.random() < share_updated)
+    monkeypatch.setattr(
+        Slider, "_is_cheaper_by_transaction", lambda _: rng.random() < share_updated
+    )
     length = rng.choice([1, 2, 5, 20, 70])
     stream = random_stream(rng, rng.choice([[1], [1], [3], range(4), [1, 1, 1, 20]]), length + 25)
     weight = rng.choice([1, 0.3])
     check_stream(rng, stream, {"weights": [weight] * length}, [weight] * length)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_long_windows_equal_brute_force_when_counted_in_a_ledger(rng, seed, monkeypatch):
+    monkeypatch.setattr(Slider, "_ledger_pays", lambda *_: rng.random() < 0.97)
+    monkeypatch.setattr(Slider, "_is_cheaper_by_transaction", lambda _: rng.random() < 0.03)
+    monkeypatch.setattr(slides, "_LEDGER_COUNTS_PER_CELL", rng.choice([1, 1000, 1000]))
+    falling = list(range(25, 0, -1))
+    model, weights = rng.choice(
+        [
+            ({"batches": 25}, [1] * 25),
+            ({"weights": falling}, falling),
+            ({"weights": falling[::-1]}, falling[::-1]),
+            ({"landmark": True, "weights": [3, 2, 1]}, [3, 2] + [1] * 99),
+        ]
+    )
+    check_stream(rng, random_stream(rng, rng.choice([[20], range(30)]), 45), model, weights)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -1,0 +1,170 @@
+"""Table A: slides of a weighted window beside pyfim. The argument `other` runs further rows."""
+
+import sys
+from statistics import fmean, geometric_mean
+from typing import NamedTuple
+
+import msgpack
+
+from benchmarks import datasets, report
+from benchmarks.peer import ALGORITHMS, TARGETS, PeerWindow, collector_off, timed
+from streamjobs import Miner, config
+from streamjobs.formats.records import RecordEncoder
+from streamjobs.mining.miner import warm_up
+from streamjobs.pipeline.window import KeyedSlide
+
+PEER_SLIDES = 6  # spread over the run; streamjobs is timed on every slide
+
+
+class Workload(NamedTuple):
+    data: str
+    batches: int
+    size: int
+    min_support: float
+
+    @property
+    def weights(self):
+        return list(range(self.batches, 0, -1))
+
+    def stream(self):
+        rows = datasets.baskets(self.data)
+        return [rows[at : at + self.size] for at in range(0, len(rows) - self.size + 1, self.size)]
+
+    def miner(self):
+        return Miner(weights=self.weights, min_support=self.min_support)
+
+
+TABLE_A = [
+    Workload("groceries", 3, 1000, 0.005),
+    Workload("retail", 10, 1000, 0.002),
+    Workload("retail", 50, 1000, 0.002),
+    Workload("retail", 10, 5000, 0.001),
+    Workload("T10I4D100K", 20, 2500, 0.002),
+    Workload("BMS-WebView-1", 10, 3000, 0.002),
+    Workload("online_retail", 30, 500, 0.01),
+    Workload("mushroom", 10, 400, 0.3),
+    Workload("chess", 10, 200, 0.75),
+]
+OTHER = [
+    Workload("groceries", 5, 100, 0.02),
+    Workload("groceries", 8, 1000, 0.0005),
+    Workload("retail", 4, 15000, 0.05),
+    Workload("retail", 20, 2000, 0.0002),
+    Workload("retail", 300, 200, 0.003),
+    Workload("T10I4D100K", 5, 10000, 0.01),
+    Workload("T10I4D100K", 10, 1000, 0.001),
+    Workload("BMS-WebView-1", 20, 2000, 0.001),
+    Workload("online_retail", 6, 1500, 0.008),
+    Workload("mushroom", 4, 1000, 0.2),
+    Workload("chess", 5, 400, 0.62),
+]
+
+
+class OwnSlides:
+    """Batch in, records out."""
+
+    def __init__(self, workload):
+        tables = {"batch": {"size": 1}, "window": {"batches": 1}, "mining": {"min_support": 0}}
+        self.encoder = RecordEncoder(config.load(None, tables, offline=True))
+        self.miner = workload.miner()
+
+    def push(self, batch):
+        """The seconds for mining and for the whole slide, and the slide."""
+        mining, slide = timed(self.miner.push, batch)
+        timings = {"update_seconds": 0, "mine_seconds": mining}
+        keyed = KeyedSlide(None, slide=slide, miner=self.miner, trigger="size", **timings)
+        return mining, mining + timed(list, self.encoder.slide(keyed))[0], slide
+
+
+def peer_slide(window, algorithm, before):
+    """What a user of pyfim writes: mine twice, diff two dicts, encode."""
+
+    def records(pairs):
+        return [{"items": items, "support": support} for items, support in pairs]
+
+    frequent = window.mine(algorithm, "frequent", "a")
+    closed = {tuple(sorted(items)): s for items, s in window.mine(algorithm, "closed", "a")}
+    changes = {
+        "added": records(pair for pair in closed.items() if pair[0] not in before),
+        "updated": records((x, s) for x, s in closed.items() if before.get(x, s) != s),
+        "removed": records(pair for pair in before.items() if pair[0] not in closed),
+    }
+    return msgpack.packb({"itemsets": records(frequent)}), msgpack.packb(changes)
+
+
+def measure(workload):
+    """Mean frequent sets, and mean seconds: own and peer's mining, own and peer's whole slide."""
+    stream, own = workload.stream(), OwnSlides(workload)
+    for batch in stream[: workload.batches]:
+        own.push(batch)
+    steady = range(workload.batches, len(stream))
+    sampled = steady[:: -(-len(steady) // PEER_SLIDES)]
+    own_times, counting, whole, sets = [], {output: [] for output in TARGETS}, [], []
+    with collector_off():
+        for newest in steady:
+            *seconds, slide = own.push(stream[newest])
+            own_times.append(seconds)
+            sets.append(len(slide.frequent))
+            if newest in sampled:
+                earlier, window = (
+                    PeerWindow(stream[:end], workload.weights, workload.min_support)
+                    for end in (newest, newest + 1)
+                )
+                for output, times in counting.items():
+                    window.check(output, getattr(slide, output))
+                    times.append(window.counting_seconds(output))
+                before = earlier.supports("closed")
+                whole.append([timed(peer_slide, window, each, before)[0] for each in ALGORITHMS])
+
+    def means(rows):
+        return [fmean(column) for column in zip(*rows, strict=True)]
+
+    mining, whole_slide = means(own_times)
+    peer_mining = sum(min(means(times)) for times in counting.values())
+    return fmean(sets), mining, peer_mining, whole_slide, min(means(whole))
+
+
+def peak_megabytes(workload):
+    """Of the steady state: the window is filled without mining the slides on the way."""
+
+    def run():
+        miner = workload.miner()
+        miner.resume(stream[: workload.batches])
+        for batch in stream[workload.batches :]:
+            miner.push(batch)
+
+    stream = workload.stream()
+    warm_up()
+    return report.megabytes_added(run)
+
+
+def main(title, workloads):
+    warm_up()
+    mining_columns = "push, ms", "pyfim, ms", "ratio"
+    slide_columns = "whole slide, ms", "pyfim, ms", "ratio"
+    settings = "data", "window", "support", "frequent sets"
+    report.heading(title, *settings, *mining_columns, *slide_columns, "peak MB")
+    ratios = []
+    for workload in workloads:
+        sets, mining, peer_mining, whole, peer_whole = measure(workload)
+        ratios.append((peer_mining / mining, peer_whole / whole))
+        report.row(
+            datasets.label(workload.data),
+            f"{workload.batches} × {workload.size:,}",
+            workload.min_support,
+            round(sets),
+            *(1000 * mining, 1000 * peer_mining, report.ratio(ratios[-1][0], 2)),
+            *(1000 * whole, 1000 * peer_whole, report.ratio(ratios[-1][1], 2)),
+            report.in_new_process(peak_megabytes, workload),
+        )
+    mining, whole = map(geometric_mean, zip(*ratios, strict=True))
+    report.row(
+        "geometric mean", *[""] * 5, report.ratio(mining, 10), "", "", report.ratio(whole, 5), ""
+    )
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["other"]:
+        main("Other batch slides", OTHER)
+    else:
+        main("A. Batch slides", TABLE_A)

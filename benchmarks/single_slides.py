@@ -1,0 +1,82 @@
+"""Table B: one transaction a slide, beside one pyfim re-mine."""
+
+from statistics import median
+from typing import NamedTuple
+
+from benchmarks import datasets, report
+from benchmarks.peer import PeerWindow, collector_off, timed
+from streamjobs import Miner
+from streamjobs.mining.miner import warm_up
+
+SLIDES = 1000
+
+
+class Workload(NamedTuple):
+    data: str
+    window: int
+    min_support: float
+    target: int  # twice the speed of the best stream miner, as a ratio to pyfim
+
+
+TABLE_B = [
+    Workload("retail", 1000, 0, 270),
+    Workload("retail", 10_000, 0, 230),
+    Workload("BMS-WebView-1", 10_000, 0, 640),
+    Workload("T10I4D100K", 10_000, 0, 410),
+    Workload("mushroom", 1000, 0, 13),
+    Workload("retail", 10_000, 0.01, 100),
+]
+
+
+def count_changes(changes):
+    return len(changes.added) + len(changes.updated) + len(changes.removed)
+
+
+def list_changes(changes):
+    return list(changes.added), list(changes.updated), list(changes.removed)
+
+
+def run(workload, rows, read):
+    """Fill the window one push at a time; then the seconds a slide, and the last closed sets."""
+
+    def slide_through(batches):
+        for batch in batches:
+            read(miner.push(batch).changes)
+
+    miner = Miner(batches=workload.window, min_support=workload.min_support, emit=("closed",))
+    for row in rows[: workload.window]:
+        miner.push([row])
+    with collector_off():
+        seconds, _ = timed(slide_through, [[row] for row in rows[workload.window :]])
+    return seconds / SLIDES, miner.closed
+
+
+def measure(workload):
+    rows = datasets.baskets(workload.data)[: workload.window + SLIDES]
+    warm_up()
+    megabytes = report.megabytes_added(run, workload, rows, count_changes)
+    counted, closed = run(workload, rows, count_changes)
+    listed, _ = run(workload, rows, list_changes)
+    window = PeerWindow([rows[SLIDES:]], [1], workload.min_support)
+    window.check("closed", closed)
+    with collector_off():
+        times = [window.counting_seconds("closed") for _ in range(3)]
+    return len(closed), counted, listed, min(map(median, zip(*times, strict=True))), megabytes
+
+
+def main():
+    settings = "data", "window", "support", "closed sets"
+    timings = "slide, ms", "pyfim, ms", "ratio", "target", "with objects, ms"
+    report.heading("B. One transaction a slide", *settings, *timings, "peak MB")
+    for workload in TABLE_B:
+        sets, counted, listed, peer, megabytes = report.in_new_process(measure, workload)
+        report.row(
+            datasets.label(workload.data),
+            *(workload.window, workload.min_support, sets, 1000 * counted, 1000 * peer),
+            *(report.ratio(peer / counted, workload.target), f"{workload.target}×"),
+            *(1000 * listed, megabytes),
+        )
+
+
+if __name__ == "__main__":
+    main()
