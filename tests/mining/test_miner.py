@@ -1,5 +1,6 @@
 """What a `Miner` accepts, refuses and promises at the edges."""
 
+import gc
 import gzip
 import io
 import os
@@ -212,6 +213,7 @@ def test_ever_new_items_leave_memory_flat(model):
     def held_after(slides):
         for number in slides:
             miner.push([[f"order {number}", number + 1, "shop"]])
+        gc.collect()  # empties the interpreter's free lists
         return tracemalloc.get_traced_memory()[0]
 
     miner = Miner(**model, min_support=0)
@@ -219,7 +221,7 @@ def test_ever_new_items_leave_memory_flat(model):
     tracemalloc.start()
     early, late = held_after(range(100, 1000)), held_after(range(1000, 5000))
     tracemalloc.stop()
-    assert late < early + 40_000
+    assert late < early + 20_000
 
 
 def test_a_landmark_window_starts_over_on_schedule():
