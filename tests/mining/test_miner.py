@@ -212,7 +212,7 @@ def test_a_long_window_mines_only_its_newest_stretch(monkeypatch):
 def test_ever_new_items_leave_memory_flat(model):
     def held_after(slides):
         for number in slides:
-            miner.push([[f"order {number}", number + 1, "shop"]])
+            miner.push([[f"order {number:200}", number + 1, "shop"]])
         gc.collect()  # empties the interpreter's free lists
         return tracemalloc.get_traced_memory()[0]
 
@@ -221,7 +221,7 @@ def test_ever_new_items_leave_memory_flat(model):
     tracemalloc.start()
     early, late = held_after(range(100, 1000)), held_after(range(1000, 5000))
     tracemalloc.stop()
-    assert late < early + 20_000
+    assert late < early + 100_000  # the names alone take 800,000 bytes
 
 
 def test_a_landmark_window_starts_over_on_schedule():
