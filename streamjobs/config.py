@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -16,13 +17,15 @@ from pydantic import (
     ConfigDict,
     Field,
     FiniteFloat,
+    HttpUrl,
     SecretStr,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
 
 from streamjobs.errors import SettingsError
-from streamjobs.mining.settings import Criteria, WindowModel
+from streamjobs.mining.settings import MAX_BATCHES, Criteria, WindowModel
 
 ENV_PREFIX = "STREAMJOBS_"
 UNITS_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
@@ -143,6 +146,10 @@ class WindowConfig(WindowModel):
             raise SettingsError("reset_interval needs landmark")
 
     @property
+    def most_batches(self) -> int:
+        return (self.reset_every or MAX_BATCHES) if self.landmark else len(self.schedule.weights)
+
+    @property
     def model(self) -> WindowModel:
         return WindowModel(**{f.name: getattr(self, f.name) for f in fields(WindowModel)})
 
@@ -178,6 +185,49 @@ class OutputConfig(Table):
         return self
 
 
+class WatchConfig(Table):
+    items: Annotated[tuple[Annotated[str, Field(max_length=1000)] | int, ...], Field(min_length=1)]
+    min_support: Annotated[float, Field(gt=0, le=1)]
+
+
+class AlertmanagerConfig(Table):
+    url: Secret  # it may hold a password
+    repeat_interval_ms: PositiveDuration = MINUTE
+    labels: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], str] = {}
+
+    @model_validator(mode="after")
+    def _has_a_web_address(self) -> Self:
+        TypeAdapter(HttpUrl).validate_python(self.url.get_secret_value())
+        return self
+
+
+class AlertsConfig(Table):
+    rises: bool = True
+    recent_batches: Count = 1
+    significance: Annotated[float, Field(gt=0, lt=1)] = 1e-6
+    min_growth: Annotated[FiniteFloat, Field(ge=1)] = 1.5
+    bursty: bool = False
+    warm_up: Count | None = None  # in batches
+    resolve_after: Count = 2  # in slides
+    max_firing: Count = 20
+    max_itemsets: Count = 100_000
+    watch: tuple[WatchConfig, ...] = ()
+    alertmanager: AlertmanagerConfig | None = None
+
+    @cached_property
+    def watched(self) -> dict[tuple[str, ...], Fraction]:
+        return {
+            tuple(sorted(set(map(str, watch.items)))): Fraction(str(watch.min_support))
+            for watch in self.watch
+        }
+
+    @model_validator(mode="after")
+    def _watches_differ(self) -> Self:
+        if len(self.watched) < len(self.watch):
+            raise ValueError("two watches have the same items")
+        return self
+
+
 class HttpConfig(Table):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65_535)] = 6066
@@ -195,6 +245,7 @@ class JobConfig(Table):
     orders: OrdersConfig = Field(default_factory=OrdersConfig)
     state: StateConfig = Field(default_factory=StateConfig)
     output: OutputConfig = Field(default_factory=OutputConfig)
+    alerts: AlertsConfig = Field(default_factory=AlertsConfig)
     http: HttpConfig = Field(default_factory=HttpConfig)
 
     @property
@@ -215,6 +266,17 @@ class JobConfig(Table):
     def _one_way_to_forget_a_key(self) -> Self:
         if self.state.key_idle_ms and self.batch.period_ms:
             raise ValueError("state.key_idle needs batch.size; intervals age out by themselves")
+        return self
+
+    @model_validator(mode="after")
+    def _alerts_can_fire(self) -> Self:
+        alerts, batches = self.alerts, self.window.most_batches
+        if "alerts" not in self.mining.emit:
+            return self
+        if alerts.rises and alerts.recent_batches >= batches:
+            raise ValueError("alerts need a window with more batches than alerts.recent_batches")
+        if alerts.warm_up and alerts.warm_up > batches:
+            raise ValueError(f"alerts.warm_up is more than the window's {batches:,} batches")
         return self
 
 

@@ -31,12 +31,14 @@ BATCHES = _counter("batches_total", "Batches closed.", "trigger")
 SLIDES = _counter("slides_total", "Slides published.")
 CHANGES = _counter("closed_changes_total", "Closed itemsets added, updated or removed.", "kind")
 TRUNCATIONS = _counter("truncations_total", "Results cut short by max_itemsets.", "output")
+ALERTS = _counter("alerts_total", "Alerts that fired or resolved.", "kind", "state")
 SNAPSHOTS = _counter("snapshots_total", "Snapshots published.")
 
 # Sums over the windows that this worker owns, each at its latest slide.
 WINDOWS = _gauge("windows", "Windows that this worker owns.")
 WINDOW_TRANSACTIONS = _gauge("window_transactions", "Transactions in those windows.")
-ITEMSETS = _gauge("itemsets", "Frequent or closed itemsets in those windows.", "output")
+ITEMSETS = _gauge("itemsets", "Frequent sets, closed sets or rules in those windows.", "output")
+FIRING = _gauge("firing_alerts", "Alerts that are firing in those windows.")
 
 UPDATE_SECONDS = _histogram("matrix_update_seconds", "Time to add a batch to the matrix.")
 MINING_SECONDS = _histogram("mining_seconds", "Time to mine a slide.")
@@ -46,6 +48,7 @@ RESTORE_SECONDS = _histogram("restore_seconds", "Time to take a partition over."
 LAG = _gauge("consumer_lag", "Offsets not yet committed in the owned partitions.", "stage")
 PARTITIONS = _gauge("partitions", "Partitions that this worker owns.", "stage")
 PAUSED = _gauge("paused_partitions", "Owned partitions that are not being read.", "stage")
+ALERTMANAGER_POSTS = _counter("alertmanager_posts_total", "Posts to Alertmanager.", "outcome")
 REBALANCES = _counter("rebalances_total", "Rebalances of the consumer group.", "stage")
 RECOVERIES = _counter("recoveries_total", "Faults that made a partition start again.", "stage")
 LAST_PROGRESS = _gauge(

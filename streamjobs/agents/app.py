@@ -42,6 +42,8 @@ def add_agents(
                 async with windows_lock:  # a query sees only what has been committed
                     mined = await chunks.work(Publisher.mine, deliveries)
                     await chunks.commit(mined)
+                for claim, _ in mined:
+                    claim.task.announce()
 
 
 class _WithoutKafka(BootStrategy):

@@ -8,6 +8,7 @@ from confluent_kafka import Message, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from streamjobs import metrics
+from streamjobs.agents.alertmanager import Outbox
 from streamjobs.agents.meter import Meter
 from streamjobs.config import JobConfig
 from streamjobs.formats.chunks import decode_chunk
@@ -55,6 +56,9 @@ class Publisher:
         self.meter = Meter(self.windows)
         self.busy = True  # the last owner may have left closed batches unmined
         self._encoder = RecordEncoder(config)
+        self.outbox = Outbox()
+        self._unannounced = list(self.windows.firing())
+        self.announce()
 
     def mine(self, messages: list[Message], offset: int) -> Outcome | None:
         """The slides, the state that they leave and the offset that they used: one commit."""
@@ -69,6 +73,12 @@ class Publisher:
             return None
         outcome.records += self._state.write(self.windows.checkpoint(), offset)
         return outcome
+
+    def announce(self) -> None:
+        """Hand over the alerts of a step. Had its commit failed, nobody would read this outbox."""
+        alerts, self._unannounced = self._unannounced, []
+        for key, alert in alerts if self._config.alerts.alertmanager else ():
+            self.outbox.add(key, alert)
 
     def copy_window(self, key: str | None) -> Window | None:
         miner = self.windows.miner(key)
@@ -88,6 +98,7 @@ class Publisher:
     def _results(self, outcome: Outcome) -> Iterator[Iterator[Record]]:
         for slide in self.windows.slides():
             self.meter.note(slide, outcome.tally)
+            self._unannounced += [(slide.key, alert) for alert in slide.alerts]
             yield self._encoder.slide(slide)
         for snapshot in self.windows.snapshots(time.time_ns() // 10**6):
             outcome.tally[metrics.SNAPSHOTS] += 1

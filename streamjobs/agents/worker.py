@@ -8,6 +8,7 @@ import structlog
 from faust.web.drivers.aiohttp import Web
 
 from streamjobs import metrics
+from streamjobs.agents.alertmanager import Poster
 from streamjobs.agents.app import App, add_agents
 from streamjobs.agents.ingest import Ingest
 from streamjobs.agents.meter import expose
@@ -109,11 +110,12 @@ class Worker:
         self.app.flow_control.resume()
         agents = [channel.finished for channel in self._channels]
         surveying = asyncio.create_task(self._survey_until(stop))
-        await asyncio.wait([*agents, surveying], return_when=asyncio.FIRST_COMPLETED)
+        posting = asyncio.create_task(self._post_alerts_until(stop))
+        await asyncio.wait([*agents, surveying, posting], return_when=asyncio.FIRST_COMPLETED)
         stop.set()
         for channel in self._channels:
             channel.drain()
-        endings = await asyncio.gather(*agents, surveying, return_exceptions=True)
+        endings = await asyncio.gather(*agents, surveying, posting, return_exceptions=True)
         await self.app.stop()
         for failure in filter(None, endings):
             raise failure
@@ -138,6 +140,12 @@ class Worker:
             for stage in self._stages:
                 metrics.LAG.labels(stage.name).set(stage.lag(self._surveyor.latest.ends))
             await asyncio.sleep(survey.INTERVAL_S)
+
+    async def _post_alerts_until(self, stop: asyncio.Event) -> None:
+        if alertmanager := self.config.alerts.alertmanager:
+            poster = Poster(self.config.name, alertmanager)
+            await poster.run(lambda: [task.outbox for task in self._mine.tasks], stop)
+        await stop.wait()
 
     async def _purge_chunks(self) -> None:
         """Deletes the chunks that had been mined a round ago. Nothing else ever does."""

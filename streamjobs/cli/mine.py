@@ -7,10 +7,17 @@ from typing import Any
 
 import click
 from rich.console import Console
+from rich.text import Text
 
 from streamjobs.cli import options
 from streamjobs.cli.files import InputFile, file_options, progress_bar
-from streamjobs.cli.tables import itemset_table, itemsets_heading, slide_title
+from streamjobs.cli.tables import (
+    alert_table,
+    itemset_table,
+    itemsets_heading,
+    rule_table,
+    slide_title,
+)
 from streamjobs.config import JobConfig
 from streamjobs.errors import InputError, SettingsError
 from streamjobs.formats.export import CsvExport
@@ -63,6 +70,8 @@ def mine(
         raise SettingsError(
             "--save writes one window: give --save-key if, and only if, --key is set"
         )
+    if output == "csv" and {"rules", "alerts"} & set(config.mining.emit):
+        raise SettingsError("CSV holds only itemsets: use --output jsonl for rules and alerts")
     only_the_last = output == "table" and not every_slide
     latest: Latest = {}
     # With an [orders] table, orders close by time as in a worker; without, by their id alone.
@@ -78,7 +87,7 @@ def mine(
         elif output == "csv":
             _write_rows(slides, config)
         else:
-            _show_tables((keyed for keyed in slides if every_slide), config, limit)
+            _show_tables((keyed for keyed in _showing_alerts(slides) if every_slide), config, limit)
     if not latest:
         raise InputError(f"{file.path}: no transaction passed the filter")
     if only_the_last:
@@ -107,19 +116,33 @@ def _write_rows(slides: Iterable[KeyedSlide], config: JobConfig) -> None:
             export.write(itemsets, keyed.key, keyed.number, keyed.start_ms, keyed.end_ms, output)
 
 
+def _showing_alerts(slides: Iterable[KeyedSlide]) -> Iterator[KeyedSlide]:
+    """Alerts show as they happen, since the last slide says nothing of earlier ones."""
+    for keyed in slides:
+        if keyed.alerts:
+            Console().print(alert_table(keyed.alerts, _title(keyed).plain))
+        yield keyed
+
+
+def _title(keyed: KeyedSlide) -> Text:
+    transactions = keyed.slide.window.transactions
+    return slide_title(keyed.key, keyed.number, transactions, keyed.start_ms, keyed.end_ms)
+
+
 def _show_tables(slides: Iterable[KeyedSlide], config: JobConfig, limit: int) -> None:
     console = Console()
     for keyed in slides:
         size = keyed.slide.window
-        title = slide_title(
-            keyed.key, keyed.number, size.transactions, keyed.start_ms, keyed.end_ms
-        )
-        console.print(title)
+        console.print(_title(keyed))
         for output, itemsets in _outputs(keyed, config):
             heading = itemsets_heading(
                 len(itemsets), output, itemsets.threshold, itemsets.truncated
             )
             console.print(itemset_table(itemsets.top(limit), size.weight, heading))
+        if "rules" in config.mining.emit:
+            rules = keyed.slide.rules
+            heading = itemsets_heading(len(rules), "rules", rules.threshold, rules.truncated)
+            console.print(rule_table(rules.top(limit), heading))
 
 
 def _outputs(keyed: KeyedSlide, config: JobConfig) -> list[tuple[str, Itemsets]]:

@@ -62,7 +62,7 @@ window_options = _together(
 mining_options = _together(
     _setting("mining.min_support", "SHARE", "The least share of the window's weight, 0 to 1."),
     _setting("mining.min_count", "N", "The least number of transactions."),
-    _setting("mining.emit", "A,B", "The outputs: frequent, closed.", type=commas),
+    _setting("mining.emit", "A,B", "The outputs: frequent, closed, rules, alerts.", type=commas),
     _setting("mining.max_itemsets", "N", "Raise the threshold rather than report more sets."),
     _setting("mining.top_k", "K", "Report only the K sets of highest support."),
     _setting("mining.min_length", "N", "The fewest items in a set."),
@@ -70,6 +70,10 @@ mining_options = _together(
     _setting("mining.exclude", "A,B", "Items to leave out.", type=commas),
     _setting("mining.require", "A,B", "Items of which a set must have one.", type=commas),
     _setting("mining.maximal", None, "Keep only closed sets with no frequent superset."),
+    _setting("mining.min_confidence", "SHARE", "The least confidence of a rule, 0 to 1."),
+    _setting("mining.min_lift", "FACTOR", "The least lift of a rule."),
+    _setting("mining.consequents", "A,B", "Items that a rule must lead to.", type=commas),
+    _setting("mining.rules_per_antecedent", "K", "Keep each antecedent's K most confident rules."),
 )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from heapq import nsmallest
+from typing import Any
 
 import numpy as np
 from rich import box
@@ -28,7 +29,8 @@ def slide_title(
 
 def itemsets_heading(total: int, kind: str, threshold: float, truncated: bool) -> str:
     raised = ", raised by max_itemsets" if truncated else ""
-    return f"{total:,} {kind} sets with support of {_decimal(threshold)} or more{raised}"
+    things = kind if kind == "rules" else f"{kind} sets"
+    return f"{total:,} {things} with support of {_decimal(threshold)} or more{raised}"
 
 
 def itemset_table(itemsets: Iterable[Itemset], weight: float, title: str = "") -> Table:
@@ -59,6 +61,30 @@ def changes_table(
     return table
 
 
+def rule_table(rules: Iterable[Any], title: str = "") -> Table:
+    """A miner's rules or a record's, in the order given."""
+    table = plain_table(title, ["if", "then"], ["count", "confidence", "lift"])
+    for rule in rules:
+        numbers = f"{rule.count:,}", f"{rule.confidence:.1%}", f"{rule.lift:,.2f}"
+        table.add_row(_items(rule.antecedent), _items(rule.consequent), *numbers)
+    return table
+
+
+def alert_table(alerts: Iterable[Any], title: str = "") -> Table:
+    """A detector's alerts or a record's, in the order given."""
+    table = plain_table(title, ["alert", "items"], ["since", "recent", "baseline", "growth"])
+    for alert in alerts:
+        shares = [f"{s.count:,}/{s.transactions:,}" for s in (alert.recent, alert.baseline)]
+        names = Text(printable(f"{alert.kind} {alert.state}")), _items(alert.items)
+        style = "red" if alert.state == "firing" else "green"
+        table.add_row(*names, f"{alert.since:,}", *shares, f"{alert.growth:,.1f}×", style=style)
+    return table
+
+
+def _items(items: Iterable[str]) -> Text:
+    return Text(printable(", ".join(items)))
+
+
 def plain_table(title: str, texts: Sequence[str], numbers: Sequence[str]) -> Table:
     heading = Text(printable(title))
     table = Table(title=heading, title_justify="left", box=box.SIMPLE_HEAD, min_width=len(title))
@@ -70,8 +96,7 @@ def plain_table(title: str, texts: Sequence[str], numbers: Sequence[str]) -> Tab
 
 
 def _cells(itemset: Itemset) -> tuple[Text, str, str]:
-    items = Text(printable(", ".join(itemset.items)))
-    return items, f"{itemset.count:,}", _decimal(itemset.support)
+    return _items(itemset.items), f"{itemset.count:,}", _decimal(itemset.support)
 
 
 def _decimal(number: float) -> str:

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import msgpack
 import msgspec
 import numpy as np
+from msgspec.structs import asdict
 
 from streamjobs.config import JobConfig
-from streamjobs.formats.results import VERSION, Itemset
+from streamjobs.formats.results import VERSION, Itemset, Rule
 from streamjobs.mining.results import Itemsets, Packed, WindowSize
+from streamjobs.mining.rules import Rules
 from streamjobs.pipeline.journal import Stamp
 from streamjobs.pipeline.window import EMPTY, KeyedSlide
 from streamjobs.pipeline.windows import Snapshot
@@ -32,7 +34,7 @@ class MessagePackLists:
     encode = msgspec.msgpack.Encoder().encode
     _header = msgpack.Packer().pack_array_header
 
-    def pack(self, itemsets: Itemsets) -> Packed:
+    def pack(self, itemsets: Itemsets | Rules) -> Packed:
         return itemsets.pack() if len(itemsets) else NOTHING
 
     def splice(self, packed: Packed, start: int, stop: int) -> bytes:
@@ -45,14 +47,16 @@ class JsonLists:
 
     encode = msgspec.json.Encoder().encode
     _encode_lines = msgspec.json.Encoder().encode_lines
-    _decode = msgspec.msgpack.Decoder(list[Itemset]).decode
+    _decode_itemsets = msgspec.msgpack.Decoder(list[Itemset]).decode
+    _decode_rules = msgspec.msgpack.Decoder(list[Rule]).decode
 
-    def pack(self, itemsets: Itemsets) -> Packed:
+    def pack(self, itemsets: Itemsets | Rules) -> Packed:
         source = MessagePackLists()
+        decode = self._decode_rules if isinstance(itemsets, Rules) else self._decode_itemsets
         packed, lines = source.pack(itemsets), bytearray()
         for start in range(0, len(itemsets), SETS_A_STEP):
             step = source.splice(packed, start, min(start + SETS_A_STEP, len(itemsets)))
-            lines += self._encode_lines(self._decode(step))
+            lines += self._encode_lines(decode(step))
         data = np.frombuffer(lines, np.uint8)
         newlines = np.flatnonzero(data == ord("\n"))  # one inside an item is escaped
         data[newlines] = ord(",")
@@ -70,7 +74,7 @@ class RecordEncoder:
         self._lists = JsonLists() if config.output.format == "json" else MessagePackLists()
 
     def slide(self, keyed: KeyedSlide) -> Iterator[Record]:
-        """At least one record for each output, also when it has nothing to say."""
+        """At least one record for each output but alerts, also when it has nothing to say."""
         slide, pack = keyed.slide, self._lists.pack
         if "frequent" in self._emit:
             envelope = self._envelope("frequent", keyed, slide.window, slide.frequent)
@@ -84,6 +88,12 @@ class RecordEncoder:
             }
             envelope = self._envelope("closed", keyed, slide.window, changes.added)
             yield from self._parts("closed", envelope, lists)
+        if "rules" in self._emit:
+            envelope = self._envelope("rules", keyed, slide.window, slide.rules)
+            yield from self._parts("rules", envelope, {"rules": pack(slide.rules)})
+        for alert in keyed.alerts:
+            fields = self._header("alert", keyed) | {"time": keyed.end_ms} | asdict(alert)
+            yield Record("alerts", self._kafka_key(keyed.key), self._lists.encode(fields))
 
     def snapshot(self, snapshot: Snapshot) -> Iterator[Record]:
         miner = snapshot.miner
@@ -93,15 +103,22 @@ class RecordEncoder:
         envelope = self._envelope("snapshot", snapshot, size, closed)
         return self._parts("closed", envelope, {"itemsets": packed})
 
-    def _envelope(
-        self, kind: str, stamp: Stamp, size: WindowSize, itemsets: Itemsets | None
-    ) -> dict[str, Any]:
+    def _kafka_key(self, key: str | None) -> bytes:
+        return (self._job if key is None else key).encode()
+
+    def _header(self, kind: str, stamp: Stamp) -> dict[str, Any]:
         return {
             "version": VERSION,
             "type": kind,
             "job": self._job,
             "key": stamp.key,
             "slide": stamp.number,
+        }
+
+    def _envelope(
+        self, kind: str, stamp: Stamp, size: WindowSize, itemsets: Itemsets | Rules | None
+    ) -> dict[str, Any]:
+        return self._header(kind, stamp) | {
             "part": 0,
             "parts": 1,
             "window": {
@@ -119,7 +136,7 @@ class RecordEncoder:
         self, topic_suffix: str, envelope: dict[str, Any], lists: Mapping[str, Packed]
     ) -> Iterator[Record]:
         """Lay the lists end to end, and give each part the next run of entries that fits."""
-        key = (self._job if envelope["key"] is None else envelope["key"]).encode()
+        key = self._kafka_key(envelope["key"])
         room = self._max_bytes - len(self._lists.encode(envelope)) - FIELD_BYTES * (len(lists) + 1)
         cuts = _cuts(list(lists.values()), room)
         envelope["parts"] = len(cuts) - 1

@@ -11,6 +11,7 @@ VERSION = 1
 
 Key = str | None  # None is the global window
 Items = tuple[str, ...]
+Identity = tuple[str, Items]
 Decoded = TypeVar("Decoded")
 
 
@@ -79,12 +80,30 @@ class Rules(Envelope, tag="rules"):
     rules: list[Rule]
 
 
+class Share(Struct, frozen=True):
+    count: int
+    transactions: int
+
+
 class Alert(Struct, tag_field="type", tag="alert"):
     job: str
     key: Key
     slide: int
     items: Items
     state: str  # "firing" or "resolved"
+    kind: str  # "rise" or "watch"
+    since: int  # the slide at which it fired
+    recent: Share
+    baseline: Share
+    growth: float
+    ratio: float
+    folded: int
+    time: int | None = None  # the window's end
+
+    @property
+    def identity(self) -> Identity:
+        """Within a key, what a "resolved" has in common with its "firing"."""
+        return self.kind, self.items
 
 
 SlideResult = Frequent | Changes | Snapshot | Rules

@@ -9,6 +9,7 @@ from streamjobs.formats.results import (
     Alert,
     Changes,
     Frequent,
+    Identity,
     Items,
     Itemset,
     Key,
@@ -47,7 +48,7 @@ class Views:
         self.closed: dict[Key, ClosedView] = {}
         self.frequent: dict[Key, Frequent] = {}
         self.rules: dict[Key, Rules] = {}
-        self.alerts: dict[Key, dict[Items, Alert]] = {}  # those that are firing
+        self.alerts: dict[Key, dict[Identity, Alert]] = {}  # those that are firing
         self.waiting: dict[Key, Gap] = {}  # keys that are missing from `closed` since a gap
         self._partial: dict[tuple[Key, type], SlideResult] = {}
 
@@ -123,9 +124,9 @@ class Views:
     def _apply_alert(self, alert: Alert) -> None:
         firing = self.alerts.setdefault(alert.key, {})
         if alert.state == "firing":
-            firing[alert.items] = alert
+            firing[alert.identity] = alert
         else:
-            firing.pop(alert.items, None)
+            firing.pop(alert.identity, None)
         if not firing:
             del self.alerts[alert.key]
 

@@ -10,7 +10,7 @@ from threading import Lock
 from typing import Any, NamedTuple, Self
 
 from streamjobs.config import JobConfig, OutputConfig, duration_ms
-from streamjobs.formats.results import Alert, Frequent, Items, Key, Record, Rules, decode
+from streamjobs.formats.results import Alert, Frequent, Identity, Key, Record, Rules, decode
 from streamjobs.formats.views import ClosedView, Gap, Views
 from streamjobs.kafka.feed import FETCH_TIMEOUT_S, Feed
 from streamjobs.mining.settings import Output
@@ -95,7 +95,7 @@ class Subscriber:
         return self._views.rules
 
     @property
-    def alerts(self) -> Mapping[Key, Mapping[Items, Alert]]:
+    def alerts(self) -> Mapping[Key, Mapping[Identity, Alert]]:
         """Each key's firing alerts."""
         return self._views.alerts
 

@@ -1,6 +1,6 @@
 """`Miner`: a window of batches that is mined as it slides."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from itertools import pairwise
 from typing import Any, Self
@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamjobs.errors import LimitError, SettingsError
-from streamjobs.mining import saved
+from streamjobs.mining import rules, saved
 from streamjobs.mining.counting import count_by_batch
 from streamjobs.mining.jit import Int64s
 from streamjobs.mining.question import Question, weigh
@@ -83,7 +83,7 @@ class Miner:
     def mine(self) -> Slide:
         """The second half of `push`."""
         question = self._question()
-        return Slide(question.size, self._slider.slide(question))
+        return Slide(question.size, _with_rules(self._slider.slide(question), question))
 
     def query(
         self, *, newest: int | None = None, max_work: int | None = None, **options: Any
@@ -100,17 +100,23 @@ class Miner:
         batches = min(held if model.landmark else len(model.schedule.weights), held, newest or held)
         criteria = replace(self.criteria, **criteria_options)
         question = Question(self._window, batches, model.schedule, criteria)
-        return Result(question.size, question.answer(Effort(), max_work or NEVER)[0])
+        outputs, _ = question.answer(Effort(), max_work or NEVER)
+        return Result(question.size, _with_rules(outputs, question))
 
-    def counts(self, itemsets: Itemsets | Batch) -> Int64s:
-        """How often each set occurs in each batch: a row for each set, the newest batch first."""
+    def counts(self, itemsets: Itemsets | Batch, splits: Sequence[int] = ()) -> Int64s:
+        """How often each set occurs in each batch: a row for each set, the newest batch first.
+
+        With `splits`, a column is a run of batches: `[3]` gives the newest three, then the rest.
+        """
         window = self._window
         if isinstance(itemsets, Itemsets):
             itemsets = itemsets.as_rows()
         rows = itemsets if isinstance(itemsets, Rows) else Rows.of(itemsets)
         sets = Transactions(*look_up(window.vocabulary, rows.data, rows.offsets))
-        ids = len(window.vocabulary.entries)
-        return count_by_batch(window.log, window.batch_bounds(), sets, ids).T.astype(np.int64)
+        bounds, ids = window.batch_bounds(), len(window.vocabulary.entries)
+        if splits:
+            bounds = bounds.take([0, *splits, len(bounds)], mode="clip")
+        return count_by_batch(window.log, bounds, sets, ids).T.astype(np.int64)
 
     @property
     def batch_sizes(self) -> Int64s:
@@ -172,6 +178,14 @@ class Miner:
         return Question(window, len(window.batch_sizes), self.model.schedule, self.criteria)
 
 
+def _with_rules(outputs: dict[str, Any], question: Question) -> dict[str, Any]:
+    emit = question.criteria.emit
+    if "rules" in emit:
+        frequent = outputs["frequent"] if "frequent" in emit else outputs.pop("frequent")
+        outputs["rules"] = rules.derive(frequent, question)
+    return outputs
+
+
 def _divide(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The options of the window model, and those of the criteria."""
     if unknown := options.keys() - _MODEL_OPTIONS - _CRITERIA_OPTIONS:
@@ -182,7 +196,7 @@ def _divide(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def warm_up() -> None:
-    """Compile or load the kernels of every method, so that no slide waits for them."""
+    """Compile or load the kernels that every job needs, so that no slide waits for them."""
     miner = Miner(batches=20, min_support=0, exclude=["c"])
     for _ in range(30):
         slide = miner.push([["a", "b"]])

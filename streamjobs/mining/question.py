@@ -7,6 +7,7 @@ import numpy as np
 
 from streamjobs.errors import LimitError
 from streamjobs.mining import matrix, remine
+from streamjobs.mining.counting import count_by_batch
 from streamjobs.mining.jit import Int32s, Int64s
 from streamjobs.mining.matrix import Shaping
 from streamjobs.mining.remine import Effort, Selection
@@ -16,7 +17,7 @@ from streamjobs.mining.search import NEVER, Goal
 from streamjobs.mining.settings import MAX_INT64, Criteria, Schedule
 from streamjobs.mining.table import NO_COUNTS, WHOLE, Nodes, Table
 from streamjobs.mining.vocabulary import look_up
-from streamjobs.mining.window import Window
+from streamjobs.mining.window import Transactions, Window
 
 _UNSHAPED = Shaping(np.empty(0, np.int32), np.empty(0, np.int32))
 
@@ -65,7 +66,7 @@ class Question:
 
     def shaping(self) -> Shaping:
         exclude, require = self.criteria.exclude, self.criteria.require
-        return Shaping(self._ids(exclude), self._ids(require)) if exclude or require else _UNSHAPED
+        return Shaping(self.ids(exclude), self.ids(require)) if exclude or require else _UNSHAPED
 
     def reading(self, floor: int, truncated: bool = False) -> Reading:
         numerator, denominator = self._unit
@@ -91,10 +92,18 @@ class Question:
         }
         return {output: itemsets[output] for output in outputs}, mined.effort
 
+    def supports(self, sets: Transactions) -> Int64s:
+        """The integer supports of any sets, counted a batch at a time."""
+        window, supports = self._window, np.zeros(len(sets.ends) - 1, np.int64)
+        bounds, ids = window.end - np.cumsum([0, *self._sizes]), len(window.vocabulary.entries)
+        for age, weight in enumerate(self._weights):
+            supports += weight * count_by_batch(window.log, bounds[age : age + 2], sets, ids)[0]
+        return supports
+
     def _read(self, table: Table, chosen: Selection, min_length: int, max_length: int) -> Itemsets:
         nodes = Nodes(table, chosen.rows, NO_COUNTS, min_length, max_length)
         return Itemsets(chosen.size, nodes, self.reading(chosen.floor, chosen.truncated))
 
-    def _ids(self, items: Sequence[str | int]) -> Int32s:
+    def ids(self, items: Sequence[str | int]) -> Int32s:
         rows = Rows.of([[item] for item in items])
         return look_up(self._window.vocabulary, rows.data, rows.offsets)[0]

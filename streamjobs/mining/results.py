@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import msgspec
 import numpy as np
@@ -16,6 +16,9 @@ from streamjobs.mining.spelling import AS_MAP, AS_TUPLE, Labels, pack, pack_rows
 from streamjobs.mining.table import NO_COUNTS, WHOLE, Nodes, Table
 from streamjobs.mining.vocabulary import Vocabulary
 from streamjobs.mining.window import Transactions
+
+if TYPE_CHECKING:
+    from streamjobs.mining.rules import Rules
 
 
 class Itemset(NamedTuple):
@@ -165,6 +168,11 @@ class Result:
     def closed(self) -> Itemsets:
         closed: Itemsets = self._output("closed")
         return closed
+
+    @property
+    def rules(self) -> "Rules":
+        rules: Rules = self._output("rules")
+        return rules
 
     def _output(self, name: str, emit: str | None = None) -> Any:
         if name not in self.outputs:

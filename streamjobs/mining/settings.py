@@ -135,6 +135,10 @@ class Criteria:
     exclude: Sequence[str | int] = ()  # mined as if no transaction had them
     require: Sequence[str | int] = ()  # an itemset has at least one of these
     maximal: bool = False  # narrows the closed sets to those with no frequent superset
+    min_confidence: Number = 0.5  # this and the rest are for rules
+    min_lift: Number = 0.0
+    consequents: Sequence[str | int] = ()  # a rule leads to one of these
+    rules_per_antecedent: int | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.min_ratio <= 1:
@@ -143,9 +147,14 @@ class Criteria:
                 "min_count takes a number of transactions"
             )
         _require_counts(self, "min_count", "max_itemsets", "top_k", "min_length", "max_length")
+        _require_counts(self, "rules_per_antecedent")
+        if not 0 <= self.least_confidence <= 1:
+            raise SettingsError(f"min_confidence is a share from 0 to 1, not {self.min_confidence}")
+        if not 0 <= self.least_lift <= MAX_INT64:
+            raise SettingsError(f"min_lift must be from 0 to 2^63, not {self.min_lift}")
         if self.max_length is not None and self.max_length < self.min_length:
             raise SettingsError("max_length is below min_length")
-        for name in ("emit", "exclude", "require"):
+        for name in ("emit", "exclude", "require", "consequents"):
             if isinstance(value := getattr(self, name), str):
                 raise SettingsError(f"{name} takes a list, such as [{value!r}]")
         if not self.emit or not set(self.emit) <= set(get_args(Output)):
@@ -158,9 +167,18 @@ class Criteria:
         return Fraction(_decimal(self.min_support, "min_support"))
 
     @cached_property
+    def least_confidence(self) -> Fraction:
+        return Fraction(_decimal(self.min_confidence, "min_confidence"))
+
+    @cached_property
+    def least_lift(self) -> Fraction:
+        return Fraction(_decimal(self.min_lift, "min_lift"))
+
+    @cached_property
     def mined(self) -> tuple[str, ...]:
         """The kinds of itemset that the outputs are made from."""
-        return tuple(kind for kind in ("frequent", "closed") if kind in self.emit)
+        needed = {"frequent" if output == "rules" else output for output in self.emit}
+        return tuple(kind for kind in ("frequent", "closed") if kind in needed)
 
 
 def _decimal(value: object, name: str) -> Decimal:

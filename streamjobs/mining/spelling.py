@@ -52,7 +52,7 @@ def pack(
     """An array of the sets, and where each one starts."""
     size = len(flat.nodes) * _MOST_BESIDE_ITEMS + 2 * wire.SLACK
     for node in flat.nodes:
-        size += _items_size(vocabulary, flat.items, node["start"], node["start"] + node["length"])
+        size += items_size(vocabulary, flat.items, node["start"], node["start"] + node["length"])
     data, offsets = np.empty(size, np.uint8), np.empty(len(flat.nodes) + 1, np.int64)
     _pack(vocabulary, flat, labels, numerator, denominator, data, offsets)
     return data[: offsets[-1]], offsets
@@ -72,7 +72,7 @@ def _pack(
     for row, node in enumerate(flat.nodes):
         store_word(data, at, labels[0][0])
         start, at = node["start"], at + labels[0][1]
-        at = _write_items(vocabulary, flat.items, start, start + node["length"], data, at)
+        at = write_items(vocabulary, flat.items, start, start + node["length"], data, at)
         store_word(data, at, labels[1][0])
         at = wire.write_size(data, at + labels[1][1], node["count"], 0, 0x80, wire.UINT16)
         store_word(data, at, labels[2][0])
@@ -84,16 +84,16 @@ def _pack(
 def pack_rows(vocabulary: Vocabulary, rows: Transactions) -> tuple[Bytes, Int64s]:
     """Transactions as the data and offsets of `Rows`."""
     items, ends = rows
-    size = _items_size(vocabulary, items, ends[0], ends[-1]) + 5 * len(ends) + wire.SLACK
+    size = items_size(vocabulary, items, ends[0], ends[-1]) + 5 * len(ends) + wire.SLACK
     data, offsets = np.empty(size, np.uint8), np.zeros(len(ends), np.int64)
     for row in range(len(ends) - 1):
         at = offsets[row]
-        offsets[row + 1] = _write_items(vocabulary, items, ends[row], ends[row + 1], data, at)
+        offsets[row + 1] = write_items(vocabulary, items, ends[row], ends[row + 1], data, at)
     return data, offsets
 
 
 @inline
-def _items_size(vocabulary: Vocabulary, items: Int32s, start: int, end: int) -> int:
+def items_size(vocabulary: Vocabulary, items: Int32s, start: int, end: int) -> int:
     size = 0
     for place in range(start, end):
         size += encoded_size(vocabulary, items[place])
@@ -101,7 +101,7 @@ def _items_size(vocabulary: Vocabulary, items: Int32s, start: int, end: int) -> 
 
 
 @inline
-def _write_items(
+def write_items(
     vocabulary: Vocabulary, items: Int32s, start: int, end: int, data: Bytes, at: int
 ) -> int:
     at = wire.write_array(data, at, end - start)

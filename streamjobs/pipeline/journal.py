@@ -15,6 +15,7 @@ import numpy as np
 
 from streamjobs.errors import InputError
 from streamjobs.mining.rows import Rows
+from streamjobs.pipeline.alerts import Incident
 from streamjobs.pipeline.events import Events
 from streamjobs.pipeline.state import StateWriter
 
@@ -39,6 +40,7 @@ class Cursor(msgspec.Struct, array_like=True):
     waiting: int
     breaks: list[int]
     active_ms: int
+    incidents: list[Incident]
 
 
 class Segment(msgspec.Struct, array_like=True):

@@ -9,6 +9,7 @@ from streamjobs.config import JobConfig
 from streamjobs.errors import InputError
 from streamjobs.mining.miner import Miner
 from streamjobs.mining.results import Slide, WindowSize
+from streamjobs.pipeline.alerts import Alert, Detector
 from streamjobs.pipeline.batching import Batch, Batcher, Trigger
 from streamjobs.pipeline.events import NO_EVENTS, NO_TIME
 from streamjobs.pipeline.journal import Cursor, Journal, Segment, Stamp
@@ -25,6 +26,7 @@ class KeyedSlide(Stamp, kw_only=True):
     slide: Slide
     miner: Miner  # holds this slide's window until the key's next slide
     trigger: Trigger
+    alerts: Sequence[Alert] = ()  # those that fired or resolved
     update_seconds: float
     mine_seconds: float
 
@@ -36,6 +38,7 @@ class KeyWindow:
         self.miner: Miner | None = None  # None while the window holds no transaction
         self.batcher = Batcher(config)
         self.journal = Journal()
+        self.detector = Detector(config) if "alerts" in config.mining.emit else None
         self._period_ms = config.batch.period_ms
         self._reset_ms = config.window.reset_interval_ms
         self._size = EMPTY
@@ -61,6 +64,7 @@ class KeyWindow:
         miner.add(batch.rows)
         updated = clock()
         slide = miner.mine()
+        alerts = self.detector.slide(miner, self.stamp.number + 1) if self.detector else ()
         mined = clock()
 
         self.batcher.pop(batch)
@@ -79,6 +83,7 @@ class KeyWindow:
             slide=slide,
             miner=miner,
             trigger=batch.trigger,
+            alerts=alerts,
             update_seconds=updated - started,
             mine_seconds=mined - updated,
         )
@@ -93,12 +98,15 @@ class KeyWindow:
             len(self.batcher),
             self.batcher.breaks,
             self.batcher.active_ms,
+            self.detector.incidents if self.detector else [],
         )
         self.journal.checkpoint(cursor, writer)
 
     def restore(self, stored: Sequence[tuple[bytes, Segment]]) -> None:
         """Rebuild the last slide with its own settings, so that the next changes are against it."""
         cursor = stored[-1][1].cursor
+        if self.detector:
+            self.detector.incidents = cursor.incidents
         events, sizes = self.journal.restore(stored)
         bounds = list(pairwise(accumulate(sizes, initial=0)))
         if sizes:

@@ -12,6 +12,7 @@ from streamjobs.config import JobConfig
 from streamjobs.errors import InputError, LimitError
 from streamjobs.mining.miner import Miner
 from streamjobs.pipeline import journal
+from streamjobs.pipeline.alerts import Alert
 from streamjobs.pipeline.chunks import Chunk
 from streamjobs.pipeline.events import Events, Int64s, number
 from streamjobs.pipeline.journal import Segment, Stamp
@@ -111,6 +112,11 @@ class Windows:
 
     def miner(self, key: Key) -> Miner | None:
         return self._windows[key].miner if key in self._windows else None
+
+    def firing(self) -> Iterator[tuple[Key, Alert]]:
+        for key, window in self._windows.items():
+            for incident in window.detector.incidents if window.detector else ():
+                yield key, incident.alert
 
     def latest(self, key: Key) -> Stamp:
         """The key's last slide, which is number 0 if there has been none."""

@@ -12,7 +12,12 @@ def record(kind, slide, key=None, part=0, parts=1, **lists):
 
 def alert(items, state):
     header = {"version": 1, "type": "alert", "job": "job", "key": None, "slide": 1}
-    return header | {"items": items, "state": state}
+    counts = {
+        "recent": {"count": 40, "transactions": 1000},
+        "baseline": {"count": 9, "transactions": 9000},
+    }
+    rise = {"kind": "rise", "since": 1, "time": None, "growth": 40.0, "ratio": 0.0049, "folded": 0}
+    return header | {"items": items, "state": state} | counts | rise
 
 
 def closed_topic(slides, key=None, snapshot_every=None):

@@ -1,0 +1,116 @@
+"""Keeps Prometheus Alertmanager told of the committed alerts. Mining never waits for it.
+
+Alertmanager forgets an alert that is not repeated, and ignores one that is. So posts are
+retried freely, and whichever worker owns a key carries on repeating what is firing.
+"""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import aiohttp
+import structlog
+
+from streamjobs import metrics
+from streamjobs.config import AlertmanagerConfig
+from streamjobs.pipeline.alerts import Alert
+
+TICK_S = 0.5
+TIMEOUT_S = 5
+ALERTS_A_POST = 500
+LIFETIME_INTERVALS = 4  # a firing alert outlives this many missed repeats
+
+log = structlog.get_logger(__name__)
+
+
+@dataclass
+class Notice:
+    key: str | None
+    alert: Alert
+    due_s: float  # on the monotonic clock
+
+
+class Outbox:
+    """The latest committed state of each alert of one partition. For the event loop alone."""
+
+    def __init__(self) -> None:
+        self._notices: dict[object, Notice] = {}
+
+    def add(self, key: str | None, alert: Alert) -> None:
+        self._notices[key, alert.kind, alert.items] = Notice(key, alert, time.monotonic())
+
+    def due(self, lifetime_s: float) -> list[Notice]:
+        """What is to be posted. A resolution is dropped once its alert has expired anyway."""
+        now_s = time.monotonic()
+        self._notices = {
+            name: notice
+            for name, notice in self._notices.items()
+            if notice.alert.state == "firing" or now_s - lifetime_s < notice.due_s
+        }
+        return [notice for notice in self._notices.values() if notice.due_s <= now_s]
+
+
+class Poster:
+    def __init__(self, job: str, config: AlertmanagerConfig) -> None:
+        self._job, self._labels = job, config.labels
+        self._url = config.url.get_secret_value().rstrip("/") + "/api/v2/alerts"
+        self._interval_s = config.repeat_interval_ms / 1000
+        self._lifetime_s = LIFETIME_INTERVALS * self._interval_s
+        self._failing = False
+
+    async def run(self, outboxes: Callable[[], Iterable[Outbox]], stop: asyncio.Event) -> None:
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT_S)) as session:
+            while not stop.is_set():
+                await asyncio.sleep(TICK_S)
+                due = [each for outbox in outboxes() for each in outbox.due(self._lifetime_s)]
+                while due and await self._post(session, due[:ALERTS_A_POST]):
+                    del due[:ALERTS_A_POST]
+
+    async def _post(self, session: aiohttp.ClientSession, notices: list[Notice]) -> bool:
+        body = [self._describe(notice) for notice in notices]
+        try:
+            async with session.post(self._url, json=body, allow_redirects=False) as response:
+                problem = None if response.status == 200 else f"status {response.status}"
+        except (aiohttp.ClientError, TimeoutError) as error:
+            problem = type(error).__name__  # its text can hold the URL, and so a password
+        metrics.ALERTMANAGER_POSTS.labels("failed" if problem else "accepted").inc()
+        if problem and not self._failing:
+            log.warning("cannot post to Alertmanager; will keep trying", problem=problem)
+        elif self._failing and not problem:
+            log.info("Alertmanager accepts alerts again")
+        self._failing = bool(problem)
+        for notice in () if problem else notices:
+            firing = notice.alert.state == "firing"
+            notice.due_s = time.monotonic() + self._interval_s if firing else float("-inf")
+        return not problem
+
+    def _describe(self, notice: Notice) -> dict[str, Any]:
+        """The labels identify it. Of two starts for one alert, Alertmanager keeps the first."""
+        alert, now = notice.alert, datetime.now(UTC)
+        lifetime = timedelta(seconds=self._lifetime_s if alert.state == "firing" else 0)
+        labels = {
+            "alertname": f"Streamjobs{alert.kind.title()}",
+            "job": self._job,
+            "key": notice.key or "",
+            "items": json.dumps(alert.items, ensure_ascii=False),
+        }
+        summary = (
+            f"{', '.join(alert.items)}: in {alert.recent.count:,} of "
+            f"{alert.recent.transactions:,} recent transactions, and {alert.baseline.count:,} of "
+            f"{alert.baseline.transactions:,} earlier ones"
+        )
+        return {
+            "labels": self._labels | {name: value for name, value in labels.items() if value},
+            "annotations": {
+                "summary": summary,
+                "growth": f"{alert.growth:.1f}",
+                "ratio": f"{alert.ratio:.4g}",
+                "since_slide": str(alert.since),
+            },
+            "startsAt": now.isoformat(),
+            "endsAt": (now + lifetime).isoformat(),
+        }

@@ -1,0 +1,99 @@
+"""A worker, Apache Kafka and Prometheus Alertmanager, all real."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import urllib.request
+from datetime import datetime
+
+import pytest
+
+from tests.support.broker import free_ports
+from tests.support.jobs import eventually
+
+PROGRAM = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
+pytestmark = pytest.mark.skipif(
+    not PROGRAM and not os.environ.get("CI"), reason="Alertmanager is not installed"
+)
+
+CALM = [["tea"]] * 50
+INCIDENT = [["tea"]] * 20 + [["torch", '<b>"é"']] * 30
+
+
+class Alertmanager:
+    def __init__(self, folder):
+        self._folder, self._address = folder, f"127.0.0.1:{free_ports(1)[0]}"
+        self.url, self.process = f"http://{self._address}", None
+        settings = {"route": {"receiver": "nobody"}, "receivers": [{"name": "nobody"}]}
+        (folder / "alertmanager.yml").write_text(json.dumps(settings))
+
+    def start(self):
+        flags = ["--config.file=alertmanager.yml", "--storage.path=data", "--log.level=error"]
+        flags += [f"--web.listen-address={self._address}", "--cluster.listen-address="]
+        self.process = subprocess.Popen([PROGRAM, *flags], cwd=self._folder)
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def active(self):
+        try:
+            with urllib.request.urlopen(f"{self.url}/api/v2/alerts", timeout=20) as response:
+                return json.load(response)
+        except OSError:
+            return None
+
+
+@pytest.fixture
+def alertmanager(tmp_path):
+    server = Alertmanager(tmp_path)
+    yield server
+    server.kill()
+
+
+def test_alertmanager_follows_the_committed_alerts_through_outages_and_restarts(
+    new_job, alertmanager
+):
+    url = alertmanager.url.replace("//", "//user:hunter2@")
+    posting = {"url": url, "repeat_interval": "1s", "labels": {"severity": "page"}}
+    tables = {"batch": {"size": 50}, "window": {"batches": 8}, "state": {"partitions": 1}}
+    tables |= {"mining": {"emit": ["alerts", "rules"]}, "alerts": {"alertmanager": posting}}
+    job = new_job(**tables)
+    job.send(CALM * 8 + INCIDENT)
+    worker = job.start()
+    eventually(lambda: worker.metric("alertmanager_posts_total", outcome="failed"))
+    assert worker.metric("alerts_total", state="firing") == worker.metric("firing_alerts") == 1
+    assert "Alertmanager" in worker.log and "hunter2" not in worker.log
+
+    alertmanager.start()
+    (first,) = eventually(alertmanager.active)
+    assert first["labels"] == {
+        **{"alertname": "StreamjobsRise", "job": job.name, "severity": "page"},
+        "items": r'["<b>\"é\"", "torch"]',
+    }
+    assert "30 of 50" in first["annotations"]["summary"]
+    (again,) = eventually(lambda: [each for each in alertmanager.active() if each != first])
+    assert again["startsAt"] == first["startsAt"]
+    assert datetime.fromisoformat(again["endsAt"]) > datetime.fromisoformat(first["endsAt"])
+
+    # Both forget everything. From here on only a resolution ends the alert, not its expiry.
+    worker.stop()
+    alertmanager.kill()
+    alertmanager.start()
+    job.configure(alerts={"alertmanager": posting | {"repeat_interval": "1h"}})
+    worker = job.start()
+    assert [each["labels"] for each in eventually(alertmanager.active)] == [first["labels"]]
+
+    alertmanager.process.send_signal(signal.SIGSTOP)
+    job.send(INCIDENT + CALM * 2)
+    job.catch_up()
+    job.send(CALM)
+    job.catch_up()
+    assert [record["slide"] for record in job.records("rules")] == list(range(1, 14))
+    alertmanager.process.send_signal(signal.SIGCONT)
+    eventually(lambda: alertmanager.active() == [])
+    published = [(record["slide"], record["state"]) for record in job.records("alerts")]
+    assert published == [(9, "firing"), (12, "resolved")]

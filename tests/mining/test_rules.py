@@ -1,0 +1,124 @@
+from collections import defaultdict
+from fractions import Fraction
+
+import msgpack
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamjobs import Miner
+from streamjobs.errors import SettingsError
+from tests.support.brute_force import brute_force
+
+items = st.sampled_from(["a", "b", "c", "d", "é", "a longer name"])
+streams = st.lists(st.lists(st.lists(items, max_size=6), max_size=8), min_size=1, max_size=5)
+schedules = st.sampled_from([[1, 1, 1], [3, 2, 1], [0.999999937, 0.123456789], [1e7, 1e-9]])
+shapings = st.fixed_dictionaries(
+    {"min_support": st.sampled_from([0, 0.1, 0.3])},
+    optional={
+        "min_count": st.integers(1, 2),
+        "max_itemsets": st.integers(1, 40),
+        "top_k": st.integers(5, 30),
+        "min_length": st.integers(1, 3),
+        "max_length": st.integers(3, 4),
+        "exclude": st.just(["d"]),
+        "require": st.sampled_from([["a"], ["b", "é"], ["unseen"]]),
+    },
+)
+rule_options = st.fixed_dictionaries(
+    {
+        "min_confidence": st.sampled_from([0, 0.5, 0.6, 1]),
+        "min_lift": st.sampled_from([0, 1, 1.2]),
+        "consequents": st.sampled_from([[], [], ["a"], ["c", "b", "unseen"]]),
+        "rules_per_antecedent": st.sampled_from([None, 1, 2]),
+    }
+)
+
+
+def rules_by_definition(batches, weights, shaping, options):
+    """{(antecedent, consequent): (count, support, confidence, lift)}, and whether it is cut."""
+
+    def support(*wanted):
+        aged = zip(reversed(batches), weights, strict=False)
+        return sum(Fraction(str(w)) for batch, w in aged for row in batch if {*wanted} <= {*row})
+
+    frequent, truncated = brute_force(batches, weights, **shaping)["frequent"]
+    by_antecedent = defaultdict(dict)
+    for whole, (count, _) in frequent.items():
+        for item in whole if len(whole) > 1 else ():
+            rest = tuple(other for other in whole if other != item)
+            confidence = support(*whole) / support(*rest)
+            lift = confidence * support() / support(item)
+            if (
+                confidence >= Fraction(str(options["min_confidence"]))
+                and lift >= Fraction(str(options["min_lift"]))
+                and item in (options["consequents"] or whole)
+            ):
+                by_antecedent[rest][rest, (item,)] = (count, support(*whole), confidence, lift)
+    rules = {}
+    for group in by_antecedent.values():
+        best = sorted((v[2] for v in group.values()), reverse=True)
+        least = best[: options["rules_per_antecedent"]][-1]
+        rules |= {rule: values for rule, values in group.items() if values[2] >= least}
+    over = sorted((v[1] for v in rules.values()), reverse=True)[shaping.get("max_itemsets", 999) :]
+    cut = over[0] if over else 0
+    return {rule: v for rule, v in rules.items() if v[1] > cut}, truncated or bool(over)
+
+
+def assert_equal(rules, expected, truncated):
+    assert sorted(rule[:2] for rule in rules) == sorted(expected)
+    for rule in rules:
+        assert rule[2:] == pytest.approx(list(map(float, expected[rule[:2]])), rel=1e-12)
+    assert rules.truncated == truncated
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(streams, schedules, shapings, rule_options)
+def test_the_rules_of_slides_and_queries_equal_brute_force(batches, weights, shaping, options):
+    miner = Miner(weights=weights, emit=["rules"], **shaping, **options)
+    other = Miner(batches=3, min_support=1)
+    slides = [miner.push(batch) for batch in batches]
+    other.resume(batches)
+    expected = rules_by_definition(batches, weights, shaping, options)
+    assert_equal(slides[-1].rules, *expected)
+    assert_equal(
+        other.query(weights=weights, emit=["rules"], **shaping, **options).rules, *expected
+    )
+    assert_equal(slides[0].rules, *rules_by_definition(batches[:1], weights, shaping, options))
+
+
+def test_rules_follow_one_transaction_at_a_time():
+    batches = [[[item for item in "abcd" if (n * n + ord(item)) % 7 < 4]] for n in range(60)]
+    shaping = {"min_support": 0.1, "min_length": 2}
+    options = {"min_confidence": 0.5, "min_lift": 0, "consequents": [], "rules_per_antecedent": 2}
+    miner = Miner(batches=20, emit=["rules", "closed"], **shaping, **options)
+    for end, batch in enumerate(batches, 1):
+        expected = rules_by_definition(batches[:end], [1] * 20, shaping, options)
+        assert_equal(miner.push(batch).rules, *expected)
+
+
+def test_a_confidence_that_only_rounds_to_the_minimum_misses_it():
+    miner = Miner(weights=[1e8, 1e-9], min_support=0.5, min_confidence=1, emit=["rules"])
+    miner.push([["a"]])
+    assert [rule[:2] for rule in miner.push([["a", "b"]]).rules] == [(("b",), ("a",))]
+
+
+def test_rules_can_be_indexed_ranked_and_packed():
+    batch = [["tea", "milk"]] * 3 + [["tea"]] * 2 + [[]]
+    slide = Miner(batches=1, min_support=0.5, emit=["rules"]).push(batch)
+    rules = slide.rules
+    assert rules.top(1) == [(("milk",), ("tea",), 3, 3.0, 1.0, 1.2)]
+    assert [rules[-1], rules[0]] == list(rules[::-1])
+    unpacked = msgpack.unpackb(rules.pack().data.tobytes(), use_list=False)
+    assert unpacked == tuple(rule._asdict() for rule in rules)
+    with pytest.raises(SettingsError, match="add 'frequent' to emit"):
+        _ = slide.frequent
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"min_confidence": 80}, {"min_lift": -1}, {"consequents": "a"}, {"rules_per_antecedent": 0}],
+)
+def test_a_bad_rule_option_is_refused_by_name(option):
+    with pytest.raises(SettingsError, match=next(iter(option))):
+        Miner(batches=1, min_support=0.5, **option)
