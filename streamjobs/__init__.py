@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamjobs.formats.export import to_dataframe
     from streamjobs.kafka.subscriber import Subscriber
     from streamjobs.mining.miner import Miner
     from streamjobs.mining.results import Itemset, Itemsets, Result, Slide
 
-__all__ = ["Itemset", "Itemsets", "Miner", "Result", "Slide", "Subscriber"]
+__all__ = ["Itemset", "Itemsets", "Miner", "Result", "Slide", "Subscriber", "to_dataframe"]
 
 # Imported on first use, so that each loads only its own dependencies.
 _MODULES = {
@@ -18,6 +19,7 @@ _MODULES = {
     "Result": "mining.results",
     "Slide": "mining.results",
     "Subscriber": "kafka.subscriber",
+    "to_dataframe": "formats.export",
 }
 
 
