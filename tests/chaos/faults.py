@@ -89,7 +89,13 @@ def restore_after_compaction(job):
         set_state_topic(eager)
         eventually(lambda: not oldest_cursors().items() & before.items())
         # Tombstones must outlast a restore, as they do with the topic's own settings.
-        set_state_topic({"segment.ms": "600000", "min.cleanable.dirty.ratio": "1", "delete.retention.ms": "3600000"})
+        set_state_topic(
+            {
+                "segment.ms": "600000",
+                "min.cleanable.dirty.ratio": "1",
+                "delete.retention.ms": "3600000",
+            }
+        )
     for worker in list(job.workers):
         worker.kill()
         job.workers.remove(worker)
