@@ -230,7 +230,7 @@ class AlertsConfig(Table):
 
 class HttpConfig(Table):
     host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65_535)] = 6066
+    port: Annotated[int, Field(ge=1, le=65_535)] = 6066
     token: Secret | None = None
 
 

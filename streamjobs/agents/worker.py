@@ -51,7 +51,7 @@ class Worker:
         self.config = config
         self.admin = admin = connect(config)
         if embedded:
-            conjure_topics(admin, [*config.input.topics, *written_topics(config)])
+            conjure_topics(config, [*config.input.topics, *written_topics(config)])
         else:
             set_up_topics(admin, config)
         with explained("read the job's offsets"):
@@ -69,8 +69,7 @@ class Worker:
         expose(lambda: [task.meter for task in self._mine.tasks])
 
         self.app = App(config)
-        self._server = cast(Web, self.app.web)
-        self.http = self._server.web_app  # add routes before `start`
+        self.http = cast(Web, self.app.web).web_app  # add routes before `start`
         self._channels = StageChannel(self.app, self._ingest), StageChannel(self.app, self._mine)
         self._windows_lock = asyncio.Lock()
         add_agents(self.app, *self._channels, self._windows_lock)
@@ -87,11 +86,6 @@ class Worker:
     def ready(self) -> bool:
         """Kafka answers, and every partition that the groups gave this worker is restored."""
         return self._surveyor.connected and all(stage.restored for stage in self._stages)
-
-    @property
-    def port(self) -> int:
-        """Where the web server listens, once started. `http.port = 0` leaves that to the system."""
-        return int(self._server._runner.addresses[0][1])
 
     async def start(self) -> None:
         """Serves HTTP. The agents wait for `run`."""

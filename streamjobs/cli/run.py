@@ -54,6 +54,6 @@ async def _work_until_signalled(config: JobConfig) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     worker = await start_worker(config)
-    log.info("started", job=config.name, host=config.http.host, port=worker.port)
+    log.info("started", job=config.name, host=config.http.host, port=config.http.port)
     await worker.run(stop)
     log.info("stopped")

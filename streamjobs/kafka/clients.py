@@ -116,7 +116,8 @@ def new_producer(
 def connect(config: Job) -> AdminClient:
     """An admin client that has reached the cluster. Else raises, with the connection's error."""
     failures: list[KafkaError] = []
-    admin = _create(AdminClient, {**properties(config), "error_cb": failures.append})
+    fixed = {"error_cb": failures.append, "allow.auto.create.topics": False}
+    admin = _create(AdminClient, properties(config) | fixed)
     deadline = time.monotonic() + REQUEST_TIMEOUT_S
     while time.monotonic() < deadline:
         try:

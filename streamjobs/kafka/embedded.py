@@ -8,9 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from confluent_kafka import Producer
-from confluent_kafka.admin import AdminClient
 
-from streamjobs.kafka.clients import REQUEST_TIMEOUT_S
+from streamjobs.kafka.clients import REQUEST_TIMEOUT_S, Job, new_producer
 
 
 @contextmanager
@@ -21,7 +20,8 @@ def embedded_broker() -> Iterator[str]:
     yield f"{broker.host}:{broker.port}"
 
 
-def conjure_topics(admin: AdminClient, topics: Iterable[str]) -> None:
+def conjure_topics(config: Job, topics: Iterable[str]) -> None:
     """Stands in for creating them, which the mock cluster has no request for."""
+    producer = new_producer(config)
     for topic in topics:
-        admin.list_topics(topic, timeout=REQUEST_TIMEOUT_S)
+        producer.list_topics(topic, timeout=REQUEST_TIMEOUT_S)

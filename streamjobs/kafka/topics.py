@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from confluent_kafka import (
     ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
-    TopicCollection,
+    KafkaException,
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
@@ -62,14 +61,14 @@ def written_topics(config: JobConfig) -> dict[str, dict[str, str]]:
 def partition_counts(admin: AdminClient, topics: Iterable[str]) -> dict[str, int]:
     """For those of `topics` that exist."""
     counts = {}
-    for topic, found in _describe(admin, topics).items():
+    for topic in topics:
         with explained(f"describe the topic {topic}", unless=KafkaError.UNKNOWN_TOPIC_OR_PART):
-            counts[topic] = len(found.result().partitions)
+            counts[topic] = _partition_count(admin, topic)
     return counts
 
 
 def total_partitions(admin: AdminClient, topics: Iterable[str]) -> int:
-    return sum(len(found.result().partitions) for found in _describe(admin, topics).values())
+    return sum(_partition_count(admin, topic) for topic in set(topics))
 
 
 def log_offsets(
@@ -170,9 +169,11 @@ def topic_settings(admin: AdminClient, topic: str) -> dict[str, str]:
     return {name: entry.value for name, entry in entries.items()}
 
 
-def _describe(admin: AdminClient, topics: Iterable[str]) -> dict[str, Future[Any]]:
-    wanted = TopicCollection(list(set(topics)))
-    return admin.describe_topics(wanted, request_timeout=REQUEST_TIMEOUT_S)
+def _partition_count(admin: AdminClient, topic: str) -> int:
+    found = admin.list_topics(topic, timeout=REQUEST_TIMEOUT_S).topics[topic]
+    if found.error:
+        raise KafkaException(found.error)
+    return len(found.partitions)
 
 
 def _require_settings(admin: AdminClient, topic: str, required: Mapping[str, str]) -> None:
