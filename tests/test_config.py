@@ -142,7 +142,7 @@ def test_the_reference_has_every_key_with_its_default(name):
         assert stated == (list(default) if isinstance(default, tuple) else default), key
 
 
-@pytest.mark.parametrize("page", ["configuration.md", "time.md"])
+@pytest.mark.parametrize("page", ["alerts.md", "configuration.md", "time.md"])
 def test_the_examples_in_the_docs_load(loaded, page):
     examples = re.findall(r"```toml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     assert examples

@@ -167,3 +167,15 @@ def test_on_a_terminal_progress_goes_there_and_records_stay_clean(mine):
     assert [json.loads(line)["slide"] for line in done.stdout.splitlines()] == [1, 1, 2, 2, 3, 3]
     assert b"Mining" in os.read(terminal, 65536)
     os.close(terminal)
+
+
+def test_rules_and_the_alerts_of_earlier_slides_show_in_tables_and_records(mine, tmp_path):
+    (tmp_path / "burst.dat").write_text("a b\n" * 100 + "[red]x y\n" * 50 + "a b\n" * 150)
+    line = "burst.dat --batch-size 50 --batches 3 --min-support 0.2 --emit rules,alerts"
+    shown = " ".join(mine(line).stdout.split())
+    assert "rise firing [red]x, y 3 50/50 0/100 100.0×" in shown
+    assert "rise resolved [red]x, y" in shown and "a b 150 100.0% 1.00" in shown
+    result = mine(f"{line} --consequents y --min-lift 3 --output jsonl")
+    assert [len(each["rules"]) for each in records(result, "rules")] == [0, 0, 1, 1, 1, 0]
+    assert records(result, "alert")[0]["items"] == ["[red]x", "y"]
+    assert "--output jsonl" in mine(f"{line} --output csv").stderr

@@ -1,5 +1,7 @@
+import doctest
 from collections import defaultdict
 from fractions import Fraction
+from pathlib import Path
 
 import msgpack
 import pytest
@@ -113,6 +115,12 @@ def test_rules_can_be_indexed_ranked_and_packed():
     assert unpacked == tuple(rule._asdict() for rule in rules)
     with pytest.raises(SettingsError, match="add 'frequent' to emit"):
         _ = slide.frequent
+
+
+def test_the_example_in_the_docs_runs():
+    page = Path(__file__).parents[2] / "docs" / "alerts.md"
+    failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
+    assert attempted and not failed
 
 
 @pytest.mark.parametrize(
