@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: demo test lint setup lock broker chaos
+.PHONY: demo test installs lint setup lock broker chaos
 
 demo: .venv/runtime ## Run the whole job on an embedded broker
 	$(BIN)/streamjobs demo $(ARGS)
@@ -16,10 +16,14 @@ broker: .venv/runtime ## Serve Apache Kafka on 127.0.0.1:9092; needs Java 17 and
 chaos: setup ## Run the long fault suite; ARGS="--faults 200 --seed 1"
 	$(BIN)/python -m tests.chaos.suite $(ARGS)
 
+installs: setup ## Try the image's steps, a wheel and a git URL; PYTHONS="python3.11 python3.13"
+	$(BIN)/pytest --verbose tests/deploy/installs.py $(ARGS)
+
 lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 setup: .venv/dev
 

@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: ConfigMap
+{{ include "streamjobs.metadata" (dict "root" .) }}
+data:
+  job.toml: {{ required "give the job's config: --set-file job=job.toml" .Values.job | toJson }}
