@@ -12,6 +12,7 @@ import structlog
 from streamjobs.agents.worker import Worker
 from streamjobs.config import JobConfig, load
 from streamjobs.logs import configure_logs
+from streamjobs.web.explorer import Explorer
 from streamjobs.web.probes import probes
 
 log = structlog.get_logger(__name__)
@@ -45,6 +46,7 @@ async def start_worker(config: JobConfig, *, embedded: bool = False) -> Worker:
     """A worker that is connected and serves HTTP. `Worker.run` does the rest."""
     worker = Worker(config, embedded=embedded)
     worker.http.add_routes(probes(worker))
+    Explorer(worker).add_to(worker.http)
     await worker.start()
     return worker
 

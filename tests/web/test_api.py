@@ -1,0 +1,83 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+from urllib.request import urlopen
+
+from tests.support.jobs import eventually
+from tests.support.stores import STORES, Stores, sets_of
+
+
+def get_json(worker, path):
+    status, text = worker.get(path)
+    assert status == 200, text
+    return json.loads(text)
+
+
+def test_every_worker_answers_for_every_key_and_the_stream_is_undisturbed(new_job):
+    job = new_job(input={"key": "store"})
+    stores = Stores(job)
+    workers = [job.start(), job.start()]
+    stores.send(slides=4)
+    job.catch_up()
+    for worker in workers:
+        eventually(worker.is_ready)
+        eventually(lambda w=worker: get_json(w, "/api/job")["keys"] == sorted(STORES))
+        for store in STORES:
+            settings = "min_support=0.1&weights=1,0.5&exclude=a&exclude=b&emit=closed"
+            found = get_json(worker, f"/api/query?key={store}&{settings}")
+            assert (found["key"], found["slide"]) == (store, 4)
+            assert sets_of(found["itemsets"]) == stores.expected(
+                store, "closed", weights=[1, 0.5], min_support=0.1, exclude="ab"
+            )
+        counts = get_json(worker, "/api/counts?key=east&item=a&item=c")["counts"]
+        newest_first = stores.batches["east"][:0:-1]
+        assert counts == [sum({"a", "c"} <= set(row) for row in batch) for batch in newest_first]
+
+    stores.send(slides=1)
+    job.catch_up()
+    for store, slides in job.slides().items():
+        assert slides[4]["closed"] == stores.expected(store, "closed")
+
+
+def test_a_request_that_cannot_be_answered_gets_its_cause(new_job):
+    job = new_job(input={"key": "store"})
+    worker = job.start()
+    Stores(job).send(slides=1)
+    job.catch_up()
+    for path, status, cause in [
+        ("/api/query", 400, "give a key"),
+        ("/api/query?key=nowhere", 404, "nowhere"),
+        ("/api/query?key=east&min_suport=1", 400, "min_suport"),
+        ("/api/query?key=east&min_support=nan", 400, "min_support"),
+        ("/api/query?key=east&weights=1,0", 400, "positive"),
+        ("/api/query?key=east&tiers=3", 400, "tiers"),
+        ("/api/query?key=east&limit=100001", 422, "limit"),
+        ("/api/query?key=east&max_itemsets=9999999", 422, "max_itemsets"),
+        ("/api/counts?key=east", 400, "item"),
+    ]:
+        answered, text = worker.get(path)
+        assert (answered, cause in text) == (status, True), text
+    with urlopen(f"http://127.0.0.1:{worker.port}/") as page:
+        assert "default-src 'none'" in page.headers["Content-Security-Policy"]
+
+
+def test_queries_past_the_bound_are_turned_away_while_probes_answer(new_job):
+    job = new_job(batch={"size": 300}, mining={"min_support": 1})
+    worker = job.start()
+    random = Random(1)
+    job.send(random.sample(range(30), 18) for _ in range(300))
+    job.catch_up()
+    with ThreadPoolExecutor(12) as pool:
+        costly = "/api/query?min_support=0.05&limit=1"
+        requests = [pool.submit(worker.get, costly) for _ in range(12)]
+        assert worker.get("/healthz")[0] == 200
+        assert {request.result()[0] for request in requests} == {200, 429}
+    assert worker.get("/api/query")[0] == 200
+
+
+def test_a_token_guards_the_page_and_the_api_but_not_the_probes(new_job):
+    worker = new_job(http={"token": "sesame"}).start()
+    eventually(worker.is_ready)
+    guarded = ["/", "/static/page.js", "/api/job", "/api/latest", "/api/query", "/api/window"]
+    assert {worker.get(path)[0] for path in guarded} == {401}
+    assert {worker.get(path)[0] for path in ("/metrics", "/healthz", "/readyz")} == {200}
