@@ -9,11 +9,14 @@ from streamjobs.errors import StreamjobsError
 
 # Each name is a module of this package, and the click command in it.
 COMMANDS = {
+    "demo": "Run the whole job on an embedded broker, with live output.",
     "run": "Run one worker of a job.",
     "reset": "Delete what a job has written, so that it starts over.",
     "init": "Write a commented job config.",
     "mine": "Batch and mine a file, with no broker.",
     "produce": "Replay a file into the input topic.",
+    "watch": "Follow the output topics.",
+    "query": "Ask a running job or a saved window with other settings.",
     "check": "Validate the config, the connection, the topics and a sample of the input.",
 }
 

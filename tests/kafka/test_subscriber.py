@@ -1,16 +1,23 @@
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache
+from random import Random
 
 import msgpack
 import pytest
 from confluent_kafka import Producer, TopicPartition
 
 from streamjobs import Subscriber
+from streamjobs.config import load
 from streamjobs.errors import StreamjobsError
 from streamjobs.formats.results import Changes, Snapshot
 from streamjobs.formats.views import Gap
 from streamjobs.kafka.subscriber import CaughtUp
+from tests.support.brute_force import as_dict
 from tests.support.records import closed_topic, counts_of
+from tests.support.stores import STORES, Stores
 
 SLIDES = [{("a",): n, (f"item {n}",): 1} for n in range(1, 9)]
 HOUR_MS = 3_600_000
@@ -117,3 +124,40 @@ def test_async_iteration_loses_nothing_to_a_cancellation(publish, subscribe):
 def test_a_missing_topic_is_named(subscribe, job_name):
     with subscribe() as subscriber, pytest.raises(StreamjobsError, match=f"{job_name}.closed"):
         subscriber.poll(0)
+
+
+def test_joining_at_random_moments_through_kills_it_always_holds_the_workers_sets(new_job):
+    job = new_job(
+        input={"key": "store"},
+        mining={"min_support": 0.05},
+        output={"snapshot_interval": "1s", "max_record_bytes": 1000},
+    )
+    stores, random, worker = Stores(job, items="abcdefg"), Random(3), job.start()
+    expected = cache(lambda store, slide: stores.expected(store, "closed", slide, min_support=0.05))
+
+    def follow(subscriber):
+        """Checks every view after every event, and returns the slides that they reached."""
+        for event in subscriber:
+            assert not isinstance(event, Gap)
+            for store, view in subscriber.closed.items():
+                assert as_dict(view.itemsets.values()) == expected(store, view.slide)
+            slides = {store: view.slide for store, view in subscriber.closed.items()}
+            if slides == dict.fromkeys(STORES, 40):
+                return slides
+        return None
+
+    stores.send(slides=4)
+    job.catch_up()
+    with ThreadPoolExecutor(12) as pool, ExitStack() as subscribers:
+        followers = []
+        for round in range(12):
+            stores.send(slides=3)
+            time.sleep(random.uniform(0, 0.4))
+            subscriber = subscribers.enter_context(Subscriber.of(load(job.path)))
+            followers.append(pool.submit(follow, subscriber))
+            if round in (3, 9):
+                worker.kill()
+                worker = job.start()
+            elif round == 6:
+                job.catch_up()
+        assert all(follower.result(2 * PATIENCE_S) for follower in followers)
