@@ -4,12 +4,16 @@ import base64
 import io
 import json
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import Any, Protocol
 
 import fastavro
 import msgspec
+import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+
+Convert = Callable[[Any], Any]
 
 
 class Codec(Protocol):
@@ -45,8 +49,6 @@ class AvroCodec:
 
 
 class ProtobufCodec:
-    """Documents follow Protobuf's JSON mapping, with the field names of the `.proto` file."""
-
     def __init__(self, schema: str, imports: dict[str, str]) -> None:
         import_module("confluent_kafka.schema_registry.protobuf")  # loads the well-known files
         self._pool = descriptor_pool.DescriptorPool()
@@ -78,17 +80,51 @@ class ProtobufCodec:
         return self._classes[indexes]
 
     def read(self, data: io.BytesIO, message_indexes: list[int] | None) -> Any:
-        return json_format.MessageToDict(
-            self._class(tuple(message_indexes or [0])).FromString(data.read()),
-            always_print_fields_with_no_presence=True,
-            preserving_proto_field_name=True,
-            descriptor_pool=self._pool,
-        )
+        return _document(self._class(tuple(message_indexes or [0])).FromString(data.read()))
 
     def write(self, document: Any) -> bytes:
         message = json_format.ParseDict(msgspec.to_builtins(document), self._class((0,))())
         data: bytes = message.SerializeToString()
         return data
+
+
+def _document(message: Any) -> dict[str, Any]:
+    """Several times faster than `MessageToDict`, and leaves integers and bytes as they are."""
+    document = {}
+    for name, may_be_unset, convert in _fields(message.DESCRIPTOR):
+        if not may_be_unset or message.HasField(name):
+            value = getattr(message, name)
+            document[name] = convert(value) if convert else value
+    return document
+
+
+@cache
+def _fields(descriptor: Any) -> list[tuple[str, bool, Convert | None]]:
+    return [(each.name, each.has_presence, _field_converter(each)) for each in descriptor.fields]
+
+
+def _field_converter(field: Any) -> Convert | None:
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        of_value = _value_converter(field.message_type.fields_by_name["value"])
+        return lambda pairs: {str(k): of_value(v) if of_value else v for k, v in pairs.items()}
+    convert = _value_converter(field)
+    if field.is_repeated:
+        return (lambda values: list(map(convert, values))) if convert else list
+    return convert
+
+
+def _value_converter(field: Any) -> Convert | None:
+    if field.enum_type:
+        names = {each.number: each.name for each in field.enum_type.values}
+        return lambda number: names.get(number, number)
+    if field.type == field.TYPE_FLOAT:
+        return lambda number: float(str(np.float32(number)))  # 0.1, not 0.10000000149
+    if not field.message_type:
+        return None
+    name = field.message_type.full_name
+    if name.startswith("google.protobuf.") and name != "google.protobuf.Any":
+        return json_format.MessageToDict  # a timestamp becomes ISO 8601, a wrapper its value
+    return _document
 
 
 # By the registry's name for the type. Each takes a schema and the schemas that it imports.

@@ -35,5 +35,6 @@ class _JsonLines(Documents):
         try:
             documents.extend(map(parse, self._lines.values()))
         except PARSE_ERRORS as error:
-            raise InputError(f"{self.place(len(documents))}: {unreadable(error, 'JSON')}") from None
+            place, fault = self.place(len(documents)), unreadable(error, "JSON")
+            raise InputError(f"{place}: {fault}; each line must be one whole record") from None
         return documents

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from streamjobs.formats.values import ABSENT, as_list
@@ -42,10 +43,17 @@ class FieldPath:
         return self.when_absent if value is ABSENT else value
 
     def _gather(self, elements: list[Any], steps: Sequence[Step]) -> Any:
+        if not steps:
+            return elements
+        if len(steps) == 1 and steps[0] is not EACH:
+            try:  # the usual case, with no call for each element
+                found = list(map(itemgetter(steps[0]), elements))
+                if list not in map(type, found):
+                    return found
+            except (KeyError, TypeError):
+                pass
         found = [self._follow(element, steps) for element in elements]
-        if ABSENT in found:
-            return ABSENT
-        return [value for values in found for value in as_list(values)] if steps else found
+        return ABSENT if ABSENT in found else [value for each in found for value in as_list(each)]
 
     def put(self, document: dict[str, Any], value: Any) -> None:
         """Store a value so that this path leads to it."""

@@ -54,6 +54,16 @@ def test_protobuf_timestamps_and_default_values_are_read(registry):
     assert (events.times_ms.tolist(), events.keys) == ([60_000], ["0"])
 
 
+def test_protobuf_enums_maps_and_floats_read_as_they_were_written(registry):
+    fields = """
+    field { name: "pay" number: 5 label: LABEL_REPEATED type_name: ".shop.Order.Pay" }
+    field { name: "tags" number: 6 label: LABEL_REPEATED type_name: ".shop.Order.TagsEntry" }
+    """
+    value = registry.protobuf("t", fields)({"pay": ["CARD", 9], "tags": {"tax": 0.1}})
+    decoded = decoder(registry, "protobuf", attributes=["pay", "tags.tax"]).decode([message(value)])
+    assert baskets(decoded.events) == [{"pay=CARD", "pay=9", "tags.tax=0.1"}]
+
+
 def test_a_nested_protobuf_type_is_found_by_its_indexes(registry):
     value = registry.protobuf("t", name="shop.Order.Return")(ORDER)
     assert baskets(decoder(registry, "protobuf").decode([message(value)]).events) == [{"007", "b"}]

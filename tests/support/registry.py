@@ -35,6 +35,10 @@ message_type {
   field { name: "placed_at" number: 2 type_name: ".google.protobuf.Timestamp" }
   field { name: "till" number: 3 type: TYPE_INT64 }
   %s
+  enum_type { name: "Pay" value { name: "CASH" number: 0 } value { name: "CARD" number: 1 } }
+  nested_type { name: "TagsEntry" options { map_entry: true }
+                field { name: "key" number: 1 type: TYPE_STRING }
+                field { name: "value" number: 2 type: TYPE_FLOAT } }
   nested_type { name: "Return" field { name: "lines" number: 7 label: LABEL_REPEATED
                                        type_name: ".shop.Line" } }
 }
