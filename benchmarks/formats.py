@@ -21,6 +21,8 @@ from tests.support.inputs import ENCODERS, EXAMPLES, baskets, message
 MESSAGES = 50_000
 MESSAGES_A_CALL = 5000
 RUNS = 3
+# At a count of 10, January has more frequent sets than pyfim can list, so that row has none.
+MINING = [("40", "frequent,closed"), ("10", "closed")]
 
 
 def plain(number, basket):
@@ -75,29 +77,38 @@ def order_lines(folder, count):
 
 
 def run(folder, *arguments):
-    """The best time of a Python command, and the sets that it prints, by slide and list."""
-    times = []
-    for _ in range(RUNS):
-        with (output := folder / "output.jsonl").open("wb") as file:
-            command = [sys.executable, "-m", *arguments]
-            times.append(timed(subprocess.run, command, stdout=file, check=True)[0])
+    """The seconds that a Python command takes."""
+    with (folder / "output").open("wb") as file:
+        return timed(subprocess.run, [sys.executable, "-m", *arguments], stdout=file, check=True)[0]
+
+
+def printed_sets(folder):
+    """The hashes of the sets that the last command printed, by slide and list."""
     sets = defaultdict(set)
-    for record in map(json.loads, output.read_text().splitlines()):
-        for name in ("itemsets", "added", "updated", "removed"):
-            for each in record.get(name, ()):
-                sets[record["slide"], name].add((*each["items"], each["count"], each["support"]))
-    return min(times), sets
+    with (folder / "output").open("rb") as file:
+        for record in map(json.loads, file):
+            for name in ("itemsets", "added", "updated", "removed"):
+                for each in record.get(name, ()):
+                    values = *each["items"], each["count"], each["support"]
+                    sets[record["slide"], name].add(hash(values))
+    return sets
 
 
 def whole_process(count):
+    title = f"`mine` on {datasets.label('online_retail')}, 30 days at 0.02, as a whole process"
+    report.heading(title, "min_count", "emit", "mine, s", "pandas and pyfim, s", "ratio")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        path, job = order_lines(folder, count), EXAMPLES / "online-retail.toml"
-        ours, found = run(folder, "streamjobs", "mine", path, "--config", job, "--output", "jsonl")
-        theirs, expected = run(folder, "benchmarks.pandas_pyfim", path)
-    assert found == expected != {}
-    report.heading("`mine` as a whole process", "data", "mine, s", "pandas and pyfim, s", "ratio")
-    report.row(datasets.label("online_retail"), ours, theirs, report.ratio(theirs / ours, 2))
+        path = order_lines(folder, count)
+        mine = "streamjobs", "mine", path, "--config", EXAMPLES / "online-retail.toml"
+        run(folder, *mine)  # fills the caches of kernels and files
+        for min_count, emit in MINING:
+            flags = "--min-count", min_count, "--emit", emit, "--output", "jsonl"
+            ours, found = run(folder, *mine, *flags), printed_sets(folder)
+            theirs = run(folder, "benchmarks.pandas_pyfim", path, min_count, emit)
+            if found != printed_sets(folder):
+                raise SystemExit("the results differ from pyfim's")
+            report.row(min_count, emit, ours, theirs, report.ratio(theirs / ours, 2))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """What `streamjobs mine --config config/online-retail.toml` does, as a pandas and pyfim script.
 
-`python -m benchmarks.pandas_pyfim FILE` prints each day's frequent sets and closed-set changes.
+`python -m benchmarks.pandas_pyfim FILE MIN_COUNT frequent,closed` prints each day's records.
 """
 
 import gc
@@ -11,7 +11,7 @@ from collections import Counter
 import fim
 import pandas
 
-DAYS, PERCENT, MIN_COUNT = 30, 2, 10
+DAYS, PERCENT = 30, 2
 
 
 def daily_batches(path):
@@ -26,33 +26,39 @@ def daily_batches(path):
     return [days.get(day, []) for day in pandas.date_range(min(days), max(days))]
 
 
-def slides(batches):
-    """Each slide's frequent and closed sets, as {items: count}."""
+def slides(batches, weights, percent, least_support=1, targets="sc"):
+    """Each slide's frequent (s) and closed (c) sets, as {items: support}."""
     for end in range(1, len(batches) + 1):
-        window = Counter(order for batch in batches[max(end - DAYS, 0) : end] for order in batch)
-        least = max(MIN_COUNT, -(-window.total() * PERCENT // 100))
+        window = Counter()
+        for batch, weight in zip(reversed(batches[:end]), weights, strict=False):
+            for row in batch:
+                window[row] += weight
+        least = max(least_support, -(-window.total() * percent // 100))
         window[()] += 1  # pyfim leaves out sets that are in every transaction
-        found = (fim.fpgrowth(dict(window), target=target, supp=-least) for target in "sc")
-        yield [{tuple(sorted(items)): count for items, count in sets} for sets in found]
+        found = (fim.eclat(dict(window), target=target, supp=-least) for target in targets)
+        yield [{tuple(sorted(items)): support for items, support in sets} for sets in found]
 
 
 def records(pairs):
     return [{"items": items, "count": count, "support": float(count)} for items, count in pairs]
 
 
-def main(path):
+def main(path, min_count, emit):
     gc.disable()
+    targets = "sc" if "frequent" in emit else "c"
+    results = slides(daily_batches(path), [1] * DAYS, PERCENT, int(min_count), targets)
     before = {}
-    for number, (frequent, closed) in enumerate(slides(daily_batches(path)), 1):
+    for number, (*frequent, closed) in enumerate(results, 1):
+        for sets in frequent:
+            print(json.dumps({"slide": number, "itemsets": records(sets.items())}))
         changes = {
             "added": records(x for x in closed.items() if x[0] not in before),
             "updated": records(x for x in closed.items() if before.get(x[0], x[1]) != x[1]),
             "removed": records(x for x in before.items() if x[0] not in closed),
         }
-        print(json.dumps({"slide": number, "itemsets": records(frequent.items())}))
         print(json.dumps({"slide": number, **changes}))
         before = closed
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

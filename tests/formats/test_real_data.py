@@ -2,16 +2,16 @@
 
 import json
 import tomllib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
-import fim
 import pandas
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import datasets, pandas_pyfim
+from benchmarks import datasets
+from benchmarks.pandas_pyfim import daily_batches, slides
 from streamjobs.cli import main
 from tests.support.inputs import EXAMPLES
 from tests.support.jobs import eventually
@@ -19,26 +19,14 @@ from tests.support.jobs import eventually
 pytestmark = pytest.mark.skipif(not datasets.FOLDER, reason="STREAMJOBS_DATA is not set")
 
 
-def weighted_slides(batches, weights, percent):
-    for end in range(1, len(batches) + 1):
-        window = Counter()
-        for batch, weight in zip(reversed(batches[:end]), weights, strict=False):
-            for row in batch:
-                window[tuple(row)] += weight
-        least = max(1, -(-window.total() * percent // 100))
-        window[()] += 1  # pyfim leaves out sets that are in every transaction
-        found = (fim.eclat(dict(window), target=target, supp=-least) for target in "sc")
-        yield [{tuple(sorted(items)): support for items, support in sets} for sets in found]
-
-
 def groceries(path):
     lines = pandas.read_csv(path, dtype=str)
     rows = lines.item.str.strip().groupby(lines.transaction, sort=False).agg(tuple).tolist()
-    return weighted_slides([rows[at : at + 1000] for at in range(0, len(rows), 1000)], [3, 2, 1], 1)
+    return slides([rows[at : at + 1000] for at in range(0, len(rows), 1000)], [3, 2, 1], 1)
 
 
 def online_retail(path):
-    return pandas_pyfim.slides(pandas_pyfim.daily_batches(path))
+    return slides(daily_batches(path), [1] * 30, 2, least_support=40)
 
 
 def intrusion_alerts(path):
@@ -46,7 +34,7 @@ def intrusion_alerts(path):
     for alert in pandas.read_csv(path).itertuples():
         items = f"short={alert.short}", f"host={alert.host}", f"ip={alert.ip}"
         hours[alert.time // 3600].append(items)
-    return weighted_slides([hours[hour] for hour in range(min(hours), max(hours) + 1)], [1] * 6, 5)
+    return slides([hours[hour] for hour in range(min(hours), max(hours) + 1)], [1] * 6, 5)
 
 
 CASES = {
@@ -74,23 +62,23 @@ def supports(records):
             frequent[record["slide"]] |= _by_items(record["itemsets"])
         elif record["type"] == "closed":
             changes[record["slide"]].append(record)
-    slides, closed = [], {}
+    results, closed = [], {}
     for number in range(1, len(changes) + 1):
         for part in changes[number]:
             closed |= _by_items(part["added"] + part["updated"])
             for items in _by_items(part["removed"]):
                 del closed[items]
-        slides.append([frequent[number], dict(closed)])
-    return slides
+        results.append([frequent[number], dict(closed)])
+    return results
 
 
 def _by_items(itemsets):
     return {tuple(each["items"]): each["support"] for each in itemsets}
 
 
-def assert_same(slides, wanted):
+def assert_same(results, wanted):
     """Names the slides that differ; pytest's own diff of this much data takes minutes."""
-    pairs = enumerate(zip(slides, wanted, strict=True), 1)
+    pairs = enumerate(zip(results, wanted, strict=True), 1)
     assert [number for number, (slide, want) in pairs if slide != want] == []
 
 
