@@ -2,6 +2,7 @@
 rule_files: [../../deploy/helm/files/rules.yaml]
 tests:
   - name: stalled with work waiting, but not when idle, just woken or committing
+    interval: 1m
     input_series:
       - {series: 'streamjobs_consumer_lag{job="bad", stage="mine"}', values: 5x20}
       - {series: 'streamjobs_last_progress_timestamp_seconds{job="bad", stage="mine"}', values: 0x20}
@@ -20,6 +21,7 @@ tests:
             exp_annotations: {summary: bad has mine work waiting and commits nothing}
 
   - name: down when the last worker goes, but not with a spare or after a restart
+    interval: 1m
     input_series:
       - {series: 'streamjobs_partitions{job="bad", stage="mine"}', values: 4x5 stale}
       - {series: 'streamjobs_partitions{job="spare", stage="mine", instance="a"}', values: 4x20}
@@ -33,6 +35,7 @@ tests:
             exp_annotations: {summary: No worker of bad owns a partition of mine}
 
   - name: recovering again and again, but not once
+    interval: 1m
     input_series:
       - {series: 'streamjobs_recoveries_total{job="bad", stage="mine"}', values: 0+3x20}
       - {series: 'streamjobs_recoveries_total{job="once", stage="mine"}', values: 0x17 1x3}
@@ -44,6 +47,7 @@ tests:
             exp_annotations: {summary: bad keeps starting a partition of mine again}
 
   - name: lag that grows, but not lag that is small or shrinks
+    interval: 1m
     input_series:
       - {series: 'streamjobs_consumer_lag{job="bad", stage="ingest"}', values: 0+500x30}
       - {series: 'streamjobs_consumer_lag{job="small", stage="ingest"}', values: 0+5x30}
@@ -57,6 +61,7 @@ tests:
             exp_annotations: {summary: bad is falling behind in ingest}
 
   - name: new dead letters and truncations, but not old ones
+    interval: 1m
     input_series:
       - {series: 'streamjobs_dead_letters_total{job="bad", reason="late"}', values: 0x5 1x20}
       - {series: 'streamjobs_dead_letters_total{job="old", reason="late"}', values: 7x25}
