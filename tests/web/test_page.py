@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 
@@ -81,11 +82,11 @@ def test_markup_stays_text_and_fits_a_phone_behind_a_token(new_job, open_page):
     job = new_job(
         input={"key": "store"},
         mining={"emit": ["closed", "alerts"]},
-        alerts={"watch": [{"items": items, "min_support": 0.5}]},
         window={"weights": [1]},
         http={"token": "sesame"},
     )
-    worker = job.start()
+    watch_list = json.dumps([{"items": items, "min_support": 0.5}])
+    worker = job.start({"STREAMJOBS_ALERTS__WATCH": watch_list})
     send(job, MARKUP[0], (items, 10))
     login = {"username": "anyone", "password": "sesame"}
     page = open_page(worker, http_credentials=login, viewport={"width": 360, "height": 700})

@@ -89,11 +89,11 @@ function showChanges(changes) {
   $("changes").replaceChildren(...rows.slice(0, CHANGES_SHOWN));
 }
 
-function alertRow({ items, kind, since, recent, baseline, growth, ratio }) {
+function alertRow({ items, kind, since, recent, baseline, ratio }) {
   const share = ({ count, transactions }) => percent(count / (transactions || 1));
   const cause =
     kind === "rise"
-      ? `rose from ${share(baseline)} to ${share(recent)} of transactions (×${number(growth)})`
+      ? `rose from ${share(baseline)} to ${share(recent)} of transactions`
       : `reached a support of ${percent(ratio)}`;
   return element("li", { className: "firing" }, chips(items), `${cause} at slide ${number(since)}`);
 }
