@@ -85,8 +85,9 @@ def test_markup_stays_text_and_fits_a_phone_behind_a_token(new_job, open_page):
         window={"weights": [1]},
         http={"token": "sesame"},
     )
-    watch_list = json.dumps([{"items": items, "min_support": 0.5}])
-    worker = job.start({"STREAMJOBS_ALERTS__WATCH": watch_list})
+    with job.path.open("a") as config:
+        config.write(f"\n[[alerts.watch]]\nitems = {json.dumps(items)}\nmin_support = 0.5")
+    worker = job.start()
     send(job, MARKUP[0], (items, 10))
     login = {"username": "anyone", "password": "sesame"}
     page = open_page(worker, http_credentials=login, viewport={"width": 360, "height": 700})
