@@ -21,9 +21,9 @@ from streamjobs.kafka.survey import Survey, Surveyor
 from streamjobs.kafka.topics import (
     CHUNKS,
     Partition,
+    input_partitions,
     qualified,
     require_offsets_kept,
-    total_partitions,
 )
 from streamjobs.kafka.transactions import Outcome, Outgoing
 from streamjobs.pipeline.chunks import Chunk, route
@@ -155,7 +155,7 @@ class Ingester:
         chunk = Chunk(NO_EVENTS, str(self._partition))
         if watermark_ms != self._saved.watermark_ms:  # every window has to hear of it
             # Counted afresh, so that time cannot pass the first records of an added partition.
-            sources = total_partitions(self._shared.admin, config.input.topics)
+            sources = len(input_partitions(self._shared.admin, config))
             chunk = replace(chunk, watermark_ms=watermark_ms, sources=sources)
             with_windows = range(config.state.partitions if config.input.key else 1)
             shares = dict.fromkeys(with_windows, NO_EVENTS) | shares

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 
 from streamjobs.config import MINUTE, JobConfig
-from streamjobs.kafka.clients import REQUEST_TIMEOUT_S, new_consumer
-from streamjobs.kafka.topics import Partition
+from streamjobs.kafka.clients import new_consumer
+from streamjobs.kafka.topics import Partition, group_offsets
 
 DEFAULTS = {
     "heartbeat.interval.ms": 1000,  # how soon a member hears of a rebalance
@@ -49,10 +49,7 @@ class Membership:
 
     def committed(self, partition: Partition) -> TopicPartition | None:
         """Waits until no open transaction could change the answer."""
-        (found,) = self._consumer.committed([TopicPartition(*partition)], REQUEST_TIMEOUT_S)
-        if found.error:
-            raise KafkaException(found.error)
-        return found if found.offset >= 0 else None
+        return group_offsets(self._consumer, [partition]).get(partition)
 
     def leave(self) -> None:
         self._consumer.close()

@@ -15,8 +15,8 @@ from streamjobs.kafka.topics import (
     Partition,
     group_offsets,
     log_offsets,
+    offset_observer,
     partition_counts,
-    qualified,
     written_topics,
 )
 
@@ -45,6 +45,7 @@ class Surveyor:
         self._topics = [*config.input.topics, *written_topics(config)]
         self._complete_at = time.monotonic()
         self._failing = False
+        self._observer = offset_observer(config, INGEST)
         self.latest = self._ask(())
 
     @property
@@ -71,14 +72,13 @@ class Surveyor:
 
     def _ask(self, owned: Iterable[Partition]) -> Survey:
         config, admin, asked_at_ms = self._config, self._admin, time.time_ns() // 10**6
-        admin.poll(0)  # or connection errors would queue up for ever
+        for client in (admin, self._observer):
+            client.poll(0)  # or connection errors would queue up for ever
         counts = partition_counts(admin, self._topics)
         if missing := self._topics - counts.keys():
             raise _TopicGone(f"the topic {min(missing)} has been deleted")
-        committed = (
-            group_offsets(admin, qualified(config, INGEST)) if config.needs_watermarks else {}
-        )
         inputs = [Partition(t, number) for t in config.input.topics for number in range(counts[t])]
+        committed = group_offsets(self._observer, inputs) if config.needs_watermarks else {}
         notes = {p: committed[p].metadata if p in committed else None for p in inputs}
         return Survey(asked_at_ms, log_offsets(admin, owned, OffsetSpec.latest()), notes)
 

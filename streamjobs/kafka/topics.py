@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from typing import NamedTuple
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
+    Consumer,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -15,7 +16,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetS
 
 from streamjobs.config import HOUR, MINUTE, JobConfig
 from streamjobs.errors import SettingsError
-from streamjobs.kafka.clients import REQUEST_TIMEOUT_S, BrokerError, Job, explained
+from streamjobs.kafka.clients import REQUEST_TIMEOUT_S, BrokerError, Job, explained, new_consumer
 
 CHUNKS, STATE, DEAD_LETTERS = "chunks", "state", "dead-letters"
 INGEST, MINE = "ingest", "mine"
@@ -67,10 +68,6 @@ def partition_counts(admin: AdminClient, topics: Iterable[str]) -> dict[str, int
     return counts
 
 
-def total_partitions(admin: AdminClient, topics: Iterable[str]) -> int:
-    return sum(_partition_count(admin, topic) for topic in set(topics))
-
-
 def log_offsets(
     admin: AdminClient, partitions: Iterable[Partition], which: OffsetSpec
 ) -> dict[Partition, int]:
@@ -83,12 +80,28 @@ def log_offsets(
     return {Partition(at.topic, at.partition): got.result().offset for at, got in answers.items()}
 
 
-def group_offsets(admin: AdminClient, group: str) -> dict[Partition, TopicPartition]:
-    """What a group has committed, with its metadata. Does not wait for open transactions."""
-    request = [ConsumerGroupTopicPartitions(group)]
-    answer = admin.list_consumer_group_offsets(request, request_timeout=REQUEST_TIMEOUT_S)
-    committed = answer[group].result().topic_partitions
-    return {Partition(at.topic, at.partition): at for at in committed if at.offset >= 0}
+def offset_observer(config: Job, stage: str) -> Consumer:
+    """Reads a group's offsets without joining it, and without waiting for open transactions.
+
+    The admin client has a call for this, but was seen to crash in it while a coordinator started.
+    """
+    fixed = {"group.id": qualified(config, stage), "isolation.level": "read_uncommitted"}
+    return new_consumer(config, fixed)
+
+
+def group_offsets(
+    consumer: Consumer, partitions: Iterable[Partition]
+) -> dict[Partition, TopicPartition]:
+    """What the consumer's group has committed for those of `partitions` that it has read."""
+    found = consumer.committed([TopicPartition(*at) for at in partitions], REQUEST_TIMEOUT_S)
+    for error in filter(None, (at.error for at in found)):
+        raise KafkaException(error)
+    return {Partition(at.topic, at.partition): at for at in found if at.offset >= 0}
+
+
+def input_partitions(admin: AdminClient, config: JobConfig) -> list[Partition]:
+    counts = {topic: _partition_count(admin, topic) for topic in config.input.topics}
+    return [Partition(topic, number) for topic in counts for number in range(counts[topic])]
 
 
 def delete_records(admin: AdminClient, before: Mapping[Partition, int]) -> None:
@@ -120,9 +133,10 @@ def check_topics(admin: AdminClient, config: JobConfig) -> dict[str, int]:
 
 def set_up_topics(admin: AdminClient, config: JobConfig) -> None:
     """Checks the topics that exist and creates the others. Workers may race to do so."""
+    check_topics(admin, config)
     with explained("read the job's offsets"):
-        has_run = bool(group_offsets(admin, qualified(config, INGEST)))
-    found = check_topics(admin, config)
+        has_run = _has_offsets(admin, config)
+    found = partition_counts(admin, written_topics(config))  # now, or a race would look like a loss
     for topic in (qualified(config, suffix) for suffix in _KEPT):
         if has_run and topic not in found:
             raise BrokerError(f"the job has run before but {topic} is missing; {START_OVER}")
@@ -138,10 +152,10 @@ def require_offsets_kept(admin: AdminClient, config: JobConfig) -> None:
     state = [Partition(qualified(config, STATE), n) for n in range(config.state.partitions)]
     group = qualified(config, INGEST)
     has_state = any(log_offsets(admin, state, OffsetSpec.latest()).values())
-    if has_state and not group_offsets(admin, group):
+    if has_state and not _has_offsets(admin, config):
         raise BrokerError(
-            f"the job has state but the group {group} has no offsets: they expired or were "
-            f"deleted, or so were the input topics; {START_OVER}"
+            f"the job has state but the group {group} has no offsets: they expired, or the "
+            f"input topics were replaced; {START_OVER}"
         )
 
 
@@ -167,6 +181,11 @@ def topic_settings(admin: AdminClient, topic: str) -> dict[str, str]:
     with explained(f"read the settings of {topic}"):
         entries = admin.describe_configs([resource])[resource].result()
     return {name: entry.value for name, entry in entries.items()}
+
+
+def _has_offsets(admin: AdminClient, config: JobConfig) -> bool:
+    with closing(offset_observer(config, INGEST)) as observer:
+        return bool(group_offsets(observer, input_partitions(admin, config)))
 
 
 def _partition_count(admin: AdminClient, topic: str) -> int:

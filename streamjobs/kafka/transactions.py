@@ -1,5 +1,6 @@
 """Kafka transactions: what one step writes, and the offset that it read up to, or neither."""
 
+import logging
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -45,6 +46,7 @@ class Writer:
         self._group_metadata = group_metadata
         fixed = {
             "transactional.id": f"{group}.{partition}",
+            "logger": logging.getLogger("librdkafka"),  # else being fenced is printed, raw
             "message.max.bytes": MAX_COPY_BYTES,
             # A step bounds its own output, and all of it has to fit.
             "queue.buffering.max.messages": 0,

@@ -11,10 +11,11 @@ from contextlib import closing
 from itertools import count
 
 import msgpack
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 from prometheus_client.parser import text_string_to_metric_families
 
+from streamjobs.kafka.clients import BrokerError
 from streamjobs.kafka.topics import Partition, group_offsets, log_offsets, partition_counts
 from tests.support.broker import free_ports
 
@@ -206,18 +207,24 @@ class Job:
 
     def _await_commits(self, topic, group, timeout_s):
         ends = {}
+        observing = {"group.id": group, "isolation.level": "read_uncommitted"}
 
         def has_committed_to_the_end():
             for worker in self.workers:
                 assert worker.process.exitcode in (None, 0, -9), worker.log
             try:
                 ends.update(ends or self.ends(topic))
-                offsets = {p: at.offset for p, at in group_offsets(self.admin, group).items()}
-            except Exception:  # the broker is away, or the topic is not there yet
+                offsets = {p: at.offset for p, at in group_offsets(observer, ends).items()}
+            except (
+                KafkaException,
+                BrokerError,
+                KeyError,
+            ):  # the broker is away, or the topic is not there yet
                 return False
             return all(offsets.get(partition, 0) >= end for partition, end in ends.items())
 
-        eventually(has_committed_to_the_end, timeout_s)
+        with closing(Consumer(self._client | observing)) as observer:
+            eventually(has_committed_to_the_end, timeout_s)
 
 
 def _toml(value):
