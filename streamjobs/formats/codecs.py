@@ -123,7 +123,8 @@ def _value_converter(field: Any) -> Convert | None:
         return None
     name = field.message_type.full_name
     if name.startswith("google.protobuf.") and name != "google.protobuf.Any":
-        return json_format.MessageToDict  # a timestamp becomes ISO 8601, a wrapper its value
+        as_json: Convert = json_format.MessageToDict  # a timestamp becomes ISO 8601
+        return as_json
     return _document
 
 
