@@ -1,5 +1,7 @@
 """The `streamjobs` command. A subcommand's module is imported only when it is used."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -51,3 +53,5 @@ def printable(text: str) -> str:
 @click.version_option(package_name="streamjobs", message="streamjobs %(version)s")
 def main() -> None:
     """Exact frequent and closed itemsets over weighted sliding windows of Kafka streams."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # items need not fit the locale's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")

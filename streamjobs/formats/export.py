@@ -1,8 +1,9 @@
 """Results as a table: a CSV file or a pandas DataFrame."""
 
+import codecs
 import csv
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol, TextIO
+from typing import Any, BinaryIO, Protocol
 
 import msgspec
 
@@ -24,8 +25,9 @@ class Itemset(Protocol):
 class CsvExport:
     """One row for each itemset, after the caller's own columns, such as the key and the slide."""
 
-    def __init__(self, stream: TextIO, leading: Sequence[str] = ()) -> None:
-        self._writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    def __init__(self, stream: BinaryIO, leading: Sequence[str] = ()) -> None:
+        text = codecs.getwriter("utf-8")(stream)
+        self._writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
         self._writer.writerow([*leading, *COLUMNS])
 
     def write(self, itemsets: Iterable[Itemset], *leading: object) -> None:

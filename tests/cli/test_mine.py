@@ -179,3 +179,10 @@ def test_rules_and_the_alerts_of_earlier_slides_show_in_tables_and_records(mine,
     assert [len(each["rules"]) for each in records(result, "rules")] == [0, 0, 1, 1, 1, 0]
     assert records(result, "alert")[0]["items"] == ["[red]x", "y"]
     assert "--output jsonl" in mine(f"{line} --output csv").stderr
+
+
+@pytest.mark.parametrize(("output", "shown"), [("csv", "café".encode()), ("table", rb"caf\xe9")])
+def test_items_outside_the_encoding_of_standard_output_are_still_written(output, shown):
+    command = [sys.executable, "-m", "streamjobs", "mine", "-", *USUAL.split(), "--output", output]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert shown in subprocess.check_output(command, input="café".encode(), env=environment)

@@ -14,8 +14,8 @@ ITEMSETS = [
 
 
 def exported(key):
-    CsvExport(stream := io.StringIO(), ["key"]).write(ITEMSETS, key)
-    return list(csv.DictReader(io.StringIO(stream.getvalue())))
+    CsvExport(stream := io.BytesIO(), ["key"]).write(ITEMSETS, key)
+    return list(csv.DictReader(io.StringIO(stream.getvalue().decode())))
 
 
 def test_items_come_back_from_csv_exactly():
