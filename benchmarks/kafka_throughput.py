@@ -195,7 +195,9 @@ def _check_a_last_slide(job, workload):
 
 
 def _status_mb(worker, field):
-    return int(Path(f"/proc/{worker.pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+    return (
+        int(Path(f"/proc/{worker.pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+    )
 
 
 @contextmanager

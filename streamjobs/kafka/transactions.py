@@ -2,13 +2,16 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from threading import Thread
 from typing import Any, NamedTuple
 
 import prometheus_client
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from streamjobs.kafka.clients import Job, new_producer
+from streamjobs.kafka.clients import REQUEST_TIMEOUT_S, Job, new_producer
 from streamjobs.kafka.topics import MAX_COPY_BYTES, Partition
 
 TIMEOUT_S = 30
@@ -53,7 +56,7 @@ class Writer:
             "queue.buffering.max.kbytes": 2**31 - 1,
         }
         self._producer = new_producer(config, fixed)
-        self._producer.init_transactions(TIMEOUT_S)
+        _bounded(TIMEOUT_S, self._producer.init_transactions)
 
     def commit(self, outcome: Outcome) -> None:
         """The work is done before the transaction begins, so no slide can time it out."""
@@ -62,5 +65,27 @@ class Writer:
         producer.begin_transaction()
         for topic, key, value, partition, headers in outcome.records:
             producer.produce(topic, value, key, partition, headers=headers)
-        producer.send_offsets_to_transaction([offset], self._group_metadata, TIMEOUT_S)
-        producer.commit_transaction(TIMEOUT_S)
+        _bounded(
+            REQUEST_TIMEOUT_S, producer.send_offsets_to_transaction, [offset], self._group_metadata
+        )
+        _bounded(TIMEOUT_S, producer.commit_transaction)
+
+
+def _bounded(timeout_s: float, call: Callable[..., object], *args: Any) -> None:
+    """Enforces a call's timeout, which librdkafka can overrun for ever when a broker restarts.
+
+    The call is then left to itself on its thread. The next writer fences whatever it may yet do.
+    """
+    ended: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            ended.set_result(call(*args, timeout_s))
+        except Exception as error:
+            ended.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    try:
+        ended.result(timeout_s + 1)
+    except TimeoutError:
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "no answer in time")) from None

@@ -98,7 +98,7 @@ def test_a_registry_outage_pauses_and_dead_letters_nothing(new_job, registry):
     job = new_job(
         input={"format": "avro", "items": "lines[].sku", "registry": {"url": registry.url}}
     )
-    rows, encode = baskets(20), registry.orders("avro", job.input)
+    rows, encode = baskets(20), registry.orders("avro", job.input, coupons=False)
     job.send([encode({"lines": [{"sku": item} for item in row]}) for row in rows])
     registry.failure = 503
     worker = job.start()
@@ -136,7 +136,7 @@ def test_a_slide_may_outlast_the_session_and_transaction_timeouts(new_job):
     job, rows = new_job(kafka={"transaction.timeout.ms": 3000}), baskets(10)
     job.send(rows)
     worker = job.start(prepare=partial(slow_slides, 7))
-    eventually(lambda: worker.metric("consumer_lag", stage="mine") > 0)
+    eventually(lambda: worker.is_ready() and worker.metric("consumer_lag", stage="mine"))
     while not worker.metric("slides_total"):
         assert worker.is_ready() and worker.get("/healthz")[0] == 200
         time.sleep(0.5)
@@ -197,6 +197,10 @@ def test_retail_through_produce_run_and_watch_equals_pyfim_despite_a_kill(new_jo
     job.start()
     job.catch_up()
 
+    watch = ["watch", job.path, "--output", "jsonl", "--once"]
+    lines = subprocess.run([*command, *watch], capture_output=True, check=True).stdout.splitlines()
+    watched = [record for record in map(json.loads, lines) if record["type"] == "frequent"]
+    assert watched == job.records("frequent")
     batches, slides = batched(datasets.baskets("retail"), 1000), job.slides()[None]
     assert len(slides) == len(batches) == 88
     for number, slide in enumerate(slides, 1):

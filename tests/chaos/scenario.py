@@ -7,7 +7,9 @@ from functools import partial
 
 from confluent_kafka.admin import NewPartitions, NewTopic
 
+from streamjobs.cli import run
 from streamjobs.formats.chunks import decode_chunk
+from streamjobs.kafka.clients import BrokerError
 from tests.chaos import tripwire
 from tests.support.baskets import batched, expected_slides
 from tests.support.jobs import Job
@@ -53,7 +55,7 @@ class Scenario(Job):
         self.catch_up()
 
     def add_worker(self):
-        return self.start(prepare=partial(tripwire.install, self.folder))
+        return self.start(prepare=partial(_prepare_worker, self.folder))
 
     def add_partition(self):
         with self._feeding:  # or the new partition's first record would be late
@@ -69,7 +71,7 @@ class Scenario(Job):
         """Stops the stream and the workers. Returns how many slides were checked."""
         self._done.set()
         self._feeder.join()
-        closing_ms = START_MS + (len(self._sent) * STEP_MS // INTERVAL_MS + 1) * INTERVAL_MS
+        closing_ms = START_MS + len(self._sent) * STEP_MS
         for partition in range(self.partitions if self.timed else 0):
             self.send([{"items": [], "store": KEYS[0], "at": closing_ms}], partition)
         self.send([])
@@ -129,3 +131,19 @@ class Scenario(Job):
             newest[partition, key] = serial
             rows[key].append(message["items"][1:])
         return {key: batched(of_key, BATCH_SIZE) for key, of_key in rows.items()}
+
+
+def _prepare_worker(folder):
+    """A worker that starts in an outage gives up. This stands in for whatever would restart it."""
+    new_worker = run.Worker
+
+    def patient_worker(*arguments, **options):
+        while True:
+            try:
+                return new_worker(*arguments, **options)
+            except BrokerError as error:
+                if not str(error).startswith("cannot "):
+                    raise
+
+    run.Worker = patient_worker
+    tripwire.install(folder)

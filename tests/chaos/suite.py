@@ -42,7 +42,10 @@ def run_suite(cluster, count, seed, first=()):
             return job.finish()
 
     with ThreadPoolExecutor(len(KINDS)) as pool:
-        return sum(pool.map(survive, range(len(KINDS))))
+        runs = [pool.submit(survive, seat) for seat in range(len(KINDS))]
+    if failures := [run.exception() for run in runs if run.exception()]:
+        raise BaseExceptionGroup(f"seed {seed}", failures)
+    return sum(run.result() for run in runs)
 
 
 @click.command(help=__doc__)

@@ -39,6 +39,7 @@ class WorkerProcess:
     def __init__(self, config_path, log_path, environment, prepare):
         (self.port,) = free_ports(1)
         self._log_path = log_path
+        self.meant_to_fail = False
         log_path.touch()
         environment = {"STREAMJOBS_HTTP__PORT": str(self.port), **environment}
         arguments = config_path, log_path, environment, prepare
@@ -77,6 +78,7 @@ class WorkerProcess:
         """Waits for it to stop by itself, and returns the one line that says why."""
         self.process.join(90)
         assert self.process.exitcode == 1, self.log
+        self.meant_to_fail = True
         (line,) = [line for line in self.log.splitlines() if not line.startswith("{")]
         return line
 
@@ -211,7 +213,7 @@ class Job:
 
         def has_committed_to_the_end():
             for worker in self.workers:
-                assert worker.process.exitcode in (None, 0, -9), worker.log
+                assert worker.meant_to_fail or worker.process.exitcode in (None, 0, -9), worker.log
             try:
                 ends.update(ends or self.ends(topic))
                 offsets = {p: at.offset for p, at in group_offsets(observer, ends).items()}
