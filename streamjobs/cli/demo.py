@@ -72,7 +72,8 @@ async def _run(config: JobConfig, show: Show, batches: Iterable[shop.Batch], pac
     worker = await start_worker(config, embedded=True)
     click.echo(f"Live page: http://{config.http.host}:{config.http.port}/", err=True)
     shopping = asyncio.create_task(_send(batches, worker, pace_s))
-    showing = asyncio.create_task(asyncio.to_thread(show, config, stop.is_set))
+    # Not a task: a closed pipe makes Rich raise SystemExit, with which a task would end the loop.
+    showing = asyncio.get_running_loop().run_in_executor(None, show, config, stop.is_set)
     for task in (shopping, showing):
         task.add_done_callback(lambda _: stop.set())
     try:
