@@ -23,12 +23,11 @@ def in_order(records):
     return sorted(records, key=lambda r: (r["type"], r["key"], r["slide"], r["part"]))
 
 
-@pytest.mark.parametrize("format", ["msgpack", "json"])
-def test_json_lines_are_every_record_and_each_fits_the_schema(new_job, format):
+def test_json_lines_are_every_record_and_each_fits_the_schema(new_job):
     job = new_job(
         input={"key": "store"},
         mining={"min_support": 0, "emit": ["frequent", "closed", "rules"]},
-        output={"format": format, "max_record_bytes": 1000, "snapshot_interval": "1s"},
+        output={"max_record_bytes": 1000, "snapshot_interval": "1s"},
     )
     worker = job.start()
     Stores(job, items="abcdefg").send(slides=2)

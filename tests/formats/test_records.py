@@ -1,7 +1,5 @@
 import json
-from importlib.resources import files
 
-import jsonschema
 import msgpack
 import pytest
 
@@ -11,8 +9,8 @@ from streamjobs.pipeline.chunks import Chunk
 from streamjobs.pipeline.events import Events
 from streamjobs.pipeline.windows import Windows
 from tests.support.pipeline import LISTS, job
+from tests.support.schema import check_record
 
-SCHEMA = json.loads((files("streamjobs.formats") / "records.schema.json").read_text())
 DECODERS = {"json": json.loads, "msgpack": msgpack.unpackb}
 each_format = pytest.mark.parametrize("format", DECODERS)
 
@@ -32,7 +30,7 @@ def test_records_follow_the_schema_and_keep_awkward_items(format):
     records = records_of([[*items, 7]], format, size=1)
     frequent, changes, snapshot = values = [DECODERS[format](each.value) for each in records]
     for value in values:
-        jsonschema.validate(value, SCHEMA)
+        check_record(value)
     assert [each[:2] for each in records] == [("frequent", b"test"), *[("closed", b"test")] * 2]
     assert len(frequent["itemsets"]) == 15
     assert changes["added"] == snapshot["itemsets"] == [{"items": items, "count": 1, "support": 1}]

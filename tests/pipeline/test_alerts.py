@@ -1,9 +1,6 @@
-import json
-from importlib.resources import files
 from math import comb, log
 from random import Random
 
-import jsonschema
 import numpy as np
 import pytest
 from pydantic import ValidationError
@@ -13,6 +10,7 @@ from streamjobs.formats import results
 from streamjobs.formats.records import RecordEncoder
 from streamjobs.pipeline.rises import fisher_surprise
 from tests.support.pipeline import Event, Worker, chunk, job
+from tests.support.schema import check_record
 
 SIZE = 200
 QUIET = [{}] * 6
@@ -143,10 +141,8 @@ def test_alerts_and_rules_in_parts_fit_the_schema_and_the_reader(output_format):
     windows, encoder = Worker(config).windows, RecordEncoder(config)
     windows.feed([batch(planted) for planted in [*QUIET, {"xyz": 30}]])
     *_, (keyed, records) = [(each, list(encoder.slide(each))) for each in windows.slides()]
-    schema = json.loads(files("streamjobs.formats").joinpath("records.schema.json").read_text())
-    validator = jsonschema.Draft202012Validator(schema)
     for record in records:
-        validator.validate(results.parse(record.value, dict))
+        check_record(results.parse(record.value, dict))
     *parts, alert = [results.decode(record.value) for record in records]
     assert [record.topic_suffix for record in records] == ["rules"] * len(parts) + ["alerts"]
     assert alert.identity == ("rise", ("x", "y", "z")) and len(parts) > 1

@@ -1,7 +1,10 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
-from urllib.request import urlopen
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+import pytest
 
 from tests.support.jobs import eventually
 from tests.support.stores import STORES, Stores, sets_of
@@ -57,8 +60,11 @@ def test_a_request_that_cannot_be_answered_gets_its_cause(new_job):
     ]:
         answered, text = worker.get(path)
         assert (answered, cause in text) == (status, True), text
-    with urlopen(f"http://127.0.0.1:{worker.port}/") as page:
+    address = f"http://127.0.0.1:{worker.port}/"
+    with urlopen(address) as page:
         assert "default-src 'none'" in page.headers["Content-Security-Policy"]
+    with pytest.raises(HTTPError, match="403"):
+        urlopen(Request(address, headers={"Host": "shop.example"}))
 
 
 def test_queries_past_the_bound_are_turned_away_while_probes_answer(new_job):

@@ -9,7 +9,7 @@ from tests.support.jobs import eventually
 
 MARKUP = ["<script>", "<img src=x onerror=document.title='ran'>"]
 QUIET_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -82,13 +82,12 @@ def test_markup_stays_text_and_fits_a_phone_behind_a_token(new_job, open_page):
     job = new_job(
         input={"key": "store"},
         mining={"emit": ["closed", "alerts"]},
-        window={"weights": [1]},
         http={"token": "sesame"},
     )
     with job.path.open("a") as config:
         config.write(f"\n[[alerts.watch]]\nitems = {json.dumps(items)}\nmin_support = 0.5")
     worker = job.start()
-    send(job, MARKUP[0], (items, 10))
+    send(job, MARKUP[0], (items, 30))
     login = {"username": "anyone", "password": "sesame"}
     page = open_page(worker, http_credentials=login, viewport={"width": 360, "height": 700})
     for place in ("#itemsets", "#changes", "#alerts"):
