@@ -20,7 +20,7 @@ from streamjobs.config import load
 from tests.support.baskets import baskets, batched, expected_slides
 from tests.support.brute_force import as_dict
 from tests.support.jobs import eventually
-from tests.support.meddling import purge_often, slow_slides
+from tests.support.meddling import hang_the_first_commit, purge_often, slow_slides
 
 
 def test_slides_equal_brute_force_across_a_restart_in_mid_batch(new_job):
@@ -207,3 +207,27 @@ def test_retail_through_produce_run_and_watch_equals_pyfim_despite_a_kill(new_jo
         peer = PeerWindow(batches[:number], weights, 0.002)
         for output, sets in slide.items():
             assert {items: support for items, (_, support) in sets.items()} == peer.supports(output)
+
+
+def test_a_commit_that_never_answers_is_given_up_and_done_again(new_job):
+    job, rows = new_job(), baskets(20)
+    job.send(rows)
+    worker = job.start(prepare=hang_the_first_commit)
+    job.catch_up()
+    assert worker.metric("recoveries_total") == 1
+    assert job.slides() == {None: expected_slides(batched(rows))}
+
+
+def test_a_spare_worker_takes_a_global_window_over_and_only_what_moves_is_restored(new_job):
+    job, rows = new_job(), baskets(40)
+    job.send(rows[:25])
+    first = job.start()
+    job.catch_up()
+    second = job.start()
+    eventually(lambda: second.metric("partitions", stage="mine") == 2)
+    assert first.metric("restore_seconds_count", stage="mine") == 4
+    (owner,) = [worker for worker in (first, second) if worker.metric("windows")]
+    owner.stop()
+    job.send(rows[25:])
+    job.catch_up()
+    assert job.slides() == {None: expected_slides(batched(rows))}

@@ -3,6 +3,7 @@
 import time
 
 from streamjobs.agents import worker
+from streamjobs.kafka import clients, transactions
 from streamjobs.pipeline.window import KeyWindow
 
 
@@ -13,3 +14,18 @@ def slow_slides(seconds):
 
 def purge_often():
     worker.PURGE_INTERVAL_S = 0.3
+
+
+def hang_the_first_commit():
+    """As librdkafka sometimes does after a broker restart: with the records sent, for ever."""
+    hangs = [True]
+
+    class HangingProducer(clients.Producer):
+        def send_offsets_to_transaction(self, *arguments):
+            if hangs and hangs.pop():
+                self.flush()
+                time.sleep(3600)
+            super().send_offsets_to_transaction(*arguments)
+
+    clients.Producer = HangingProducer
+    transactions.REQUEST_TIMEOUT_S = 3
