@@ -23,7 +23,7 @@ from streamjobs.pipeline.windows import Windows
 
 # When behind, a commit carries many slides. These end it after the slide that passes one.
 COMMIT_AFTER_S = 1
-COMMIT_AFTER_BYTES = 32 << 20
+COMMIT_AFTER_BYTES = 16 << 20
 
 
 class Window(NamedTuple):
