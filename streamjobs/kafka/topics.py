@@ -83,7 +83,7 @@ def log_offsets(
 def offset_observer(config: Job, stage: str) -> Consumer:
     """Reads a group's offsets without joining it, and without waiting for open transactions.
 
-    The admin client has a call for this, but was seen to crash in it while a coordinator started.
+    The admin client's call for this is avoided: polling it on a new broker crashed the process.
     """
     fixed = {"group.id": qualified(config, stage), "isolation.level": "read_uncommitted"}
     return new_consumer(config, fixed)
