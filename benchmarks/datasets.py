@@ -46,7 +46,7 @@ def _sparse(transactions, items, mean_length):
     """Items of Zipf-like popularity, with a bundle in some baskets."""
     rng = np.random.default_rng(items)
     popularity = 1 / (np.arange(items) + 2.0) ** 0.9
-    lengths = rng.geometric(1 / mean_length, transactions)
+    lengths = 1 + rng.poisson(mean_length - 1, transactions)
     drawn = rng.choice(items, lengths.sum(), p=popularity / popularity.sum()).astype(str)
     bundles = rng.integers(items, size=(60, 4)).astype(str).tolist()
     return [

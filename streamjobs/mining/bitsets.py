@@ -1,14 +1,32 @@
-"""Sets of transactions as bits. A bitset is `words` words of an array, from an offset.
+"""Sets of transactions as bits, a vector of words at a time.
 
-`words` is always a whole number of vectors. Mining spends most of its time in these loops, on
-bitsets too short for the code that LLVM would vectorise by itself.
+Mining spends most of its time in these loops, on bitsets too short for the code that LLVM would
+vectorise by itself. A plain bitset is a whole number of vectors in an array, from an offset.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from numba import int64
 
 from streamjobs.mining import machine
-from streamjobs.mining.jit import Int64s, inline, subroutine
+from streamjobs.mining.jit import Int32s, Int64s, inline, subroutine
 from streamjobs.mining.machine import LANES, both, load_lanes, plus
+
+VECTOR_BITS = 64 * LANES
+
+
+class Sparse(NamedTuple):
+    """A bitset as its vectors that are not empty, which deep in a search are few.
+
+    Each k from `start` up to `stop` is vector k of `bits`, and stands for the vector at word
+    `words[k]` of a plain bitset. A *place* counts bits in `bits`, a *position* in the plain one.
+    """
+
+    bits: Int64s
+    words: Int32s
+    start: int
+    stop: int
 
 
 @subroutine
@@ -21,13 +39,13 @@ def new_words(words: int) -> Int64s:
 
 @inline
 def words_for(bits: int) -> int:
-    return (bits + 64 * LANES - 1) // (64 * LANES) * LANES
+    return (bits + VECTOR_BITS - 1) // VECTOR_BITS * LANES
 
 
 @inline
 def clear(bits: Int64s, start: int, end: int) -> None:
     for word in range(start, end, LANES):
-        machine.store_lanes(bits, word, machine.first_lane(0))
+        machine.store_lanes(bits, word, machine.repeated(0))
 
 
 @inline
@@ -36,48 +54,80 @@ def add(bits: Int64s, at: int, position: int) -> None:
 
 
 @inline
-def overlap(first: Int64s, at: int, second: Int64s, to: int, weights: Int64s) -> tuple[int, int]:
+def add_rising(bits: Int64s, at: int, positions: Int32s) -> None:
+    """Fill a cleared bitset. The word is built in a register, so no store waits for the last."""
+    word = last = 0
+    for position in positions:
+        word = word * (position >> 6 == last) | 1 << (position & 63)
+        last = position >> 6
+        bits[np.uint64(at + last)] = word
+
+
+@inline
+def as_sparse(plain: Int64s, at: int, words: int, bits: Int64s, sparse_words: Int32s) -> Sparse:
+    """A copy of a plain bitset, at the start of the last two arrays."""
+    for word in range(0, words, LANES):
+        machine.store_lanes(bits, word, load_lanes(plain, at + word))
+        sparse_words[word // LANES] = word
+    return Sparse(bits, sparse_words, int64(0), words // LANES)
+
+
+@inline
+def intersect(own: Sparse, plain: Int64s, at: int, start: int) -> Sparse:
+    """The transactions in both, written to the arrays of `own` from `start`."""
+    stop = start
+    for vector in range(own.start, own.stop):
+        word = own.words[np.uint64(vector)]
+        common = both(load_lanes(own.bits, LANES * vector), load_lanes(plain, at + word))
+        machine.store_lanes(own.bits, LANES * stop, common)
+        own.words[np.uint64(stop)] = word
+        stop += machine.has_bits(common)
+    return Sparse(own.bits, own.words, start, stop)
+
+
+@inline
+def overlap(own: Sparse, plain: Int64s, at: int, weights: Int64s) -> tuple[int, int]:
     """The count and the support of the transactions in both. Each word has one weight."""
-    counts = supports = machine.first_lane(0)
-    for word in range(0, len(weights), LANES):
-        ones = machine.popcounts(both(load_lanes(first, at + word), load_lanes(second, to + word)))
+    counts = supports = machine.repeated(0)
+    for vector in range(own.start, own.stop):
+        word = own.words[np.uint64(vector)]
+        common = both(load_lanes(own.bits, LANES * vector), load_lanes(plain, at + word))
+        ones = machine.popcounts(common)
         counts = plus(counts, ones)
         supports = plus(supports, machine.times(ones, load_lanes(weights, word)))
     return machine.total(counts), machine.total(supports)
 
 
 @inline
-def is_subset(first: Int64s, at: int, second: Int64s, to: int, words: int) -> bool:
-    for word in range(0, words, LANES):
-        own = load_lanes(first, at + word)
-        if machine.any_bits(machine.differing(own, both(own, load_lanes(second, to + word)))):
+def is_subset(own: Sparse, plain: Int64s, at: int) -> bool:
+    for vector in range(own.start, own.stop):
+        other = load_lanes(plain, at + own.words[np.uint64(vector)])
+        if machine.has_bits(machine.without(load_lanes(own.bits, LANES * vector), other)):
             return False
     return True
 
 
 @inline
-def intersect(first: Int64s, at: int, second: Int64s, to: int, words: int, into: int) -> None:
-    """Write the intersection to `first`, at `into`."""
-    for word in range(0, words, LANES):
-        common = both(load_lanes(first, at + word), load_lanes(second, to + word))
-        machine.store_lanes(first, into + word, common)
-
-
-@inline
-def next_bit(bits: Int64s, at: int, words: int, position: int) -> int:
-    """The first position from this one that is set, or -1."""
-    mask = -1 << (position & 63)
-    for word in range(position >> 6, words):
-        if bits[at + word] & mask:
-            return int(64 * word + machine.lowest_bit(bits[at + word] & mask))
+def next_place(own: Sparse, after: int) -> int:
+    """The first place past this one that is set, or -1. Start with -1."""
+    place = max(after + 1, own.start * VECTOR_BITS)
+    mask = -1 << (place & 63)
+    for word in range(place >> 6, own.stop * LANES):
+        bits = own.bits[np.uint64(word)] & mask
+        if bits:
+            return int(64 * word + machine.lowest_bit(bits))
         mask = -1
     return -1
 
 
 @inline
-def last_bit(bits: Int64s, words: int) -> int:
-    """The highest position of a bitset that is not empty."""
-    word = words - 1
-    while bits[word] == 0:
+def last_place(own: Sparse) -> int:
+    word = own.stop * LANES - 1
+    while own.bits[word] == 0:
         word -= 1
-    return int(64 * word + 63 - machine.leading_zeros(bits[word]))
+    return int(64 * word + 63 - machine.leading_zeros(own.bits[word]))
+
+
+@inline
+def position_of(own: Sparse, place: int) -> int:
+    return int(64 * own.words[np.uint64(place // VECTOR_BITS)] + (place & VECTOR_BITS - 1))

@@ -9,12 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamjobs.mining.counted import CountedSets
+from streamjobs.mining.counted import ADDED, REMOVED, UPDATED, CountedSets
 from streamjobs.mining.matrix import Shaping
 from streamjobs.mining.question import Question
+from streamjobs.mining.remine import MIN_ROOM
 from streamjobs.mining.results import Changes, Itemsets
-from streamjobs.mining.touched import CELL, EXCLUDED, REQUIRED, Index, Source, Span, link
+from streamjobs.mining.search import CELLS_PER_NODE, Goal
+from streamjobs.mining.table import MAX_CELLS, Table
+from streamjobs.mining.touched import CELL, EXCLUDED, REQUIRED, Index, Source, Span, touched_sets
 from streamjobs.mining.window import Window
+
+_MAX_ROOM_KEPT = 2**15  # beyond it, allocating the room slows every slide
 
 
 class Update(NamedTuple):
@@ -24,11 +29,10 @@ class Update(NamedTuple):
 
 class ConstructiveSet:
     _index: Index
-    _linked: int  # the rows before this are in the index
 
     def __init__(self, window: Window, last: dict[str, Itemsets], floor: int) -> None:
         """Start from the result that the window had, at this floor, before its new rows."""
-        self._window = window
+        self._window, self._room = window, MIN_ROOM
         self._new_index()
         self._outputs = {
             name: CountedSets(itemsets.nodes, floor, self._index) for name, itemsets in last.items()
@@ -42,24 +46,39 @@ class ConstructiveSet:
     def slide(self, question: Question) -> Update | None:
         """Apply the entering and leaving rows. None, and no further use, if over the budget."""
         source, criteria = self._source(question.shaping()), question.criteria
-        reading = question.reading(question.floor)
+        reading = question.plain_reading
         itemsets, changes = {}, None
         for name, sets in self._outputs.items():
-            goal = question.goal((name,))
-            if not sets.slide(source, goal, bool(criteria.require), criteria.max_itemsets):
+            touched = self._touched(source, question.single_goals[name], criteria.max_itemsets)
+            if touched is None:
                 return None
-            itemsets[name] = Itemsets(len(sets), sets.snapshot(), reading)
+            sets.update(touched, question.floor, self._index, bool(criteria.require))
+            if (size := len(sets)) > criteria.max_itemsets:
+                return None
+            itemsets[name] = Itemsets(size, sets.snapshot(), reading)
             if name == "closed":
-                changes = Changes(*[Itemsets(len(n.rows), n, reading) for n in sets.changes()])
+                changes = Changes(
+                    Itemsets(sets.state[ADDED], sets.changed(ADDED), reading),
+                    Itemsets(sets.state[UPDATED], sets.changed(UPDATED), reading),
+                    Itemsets(sets.state[REMOVED], sets.changed(REMOVED), reading),
+                )
         return Update(itemsets, changes)
+
+    def _touched(self, source: Source, goal: Goal, budget: int) -> Table | None:
+        room = self._room
+        while room <= min(8 * (budget + _MAX_ROOM_KEPT), MAX_CELLS // CELLS_PER_NODE):
+            touched, complete = touched_sets(source, goal, room)
+            if complete:
+                return touched
+            room *= 8
+            self._room = min(room, _MAX_ROOM_KEPT)
+        return None
 
     def _source(self, shaping: Shaping) -> Source:
         window = self._window
         entries = window.vocabulary.entries
         if window.log is not self._log or entries is not self._entries:
             self._new_index()
-        link(window.log, self._index, self._linked, window.end)
-        self._linked = window.end
         if len(shaping.excluded) or len(shaping.required):
             self._index.roles[shaping.excluded] = EXCLUDED
             self._index.roles[shaping.required] = REQUIRED
@@ -68,7 +87,9 @@ class ConstructiveSet:
 
     def _new_index(self) -> None:
         window = self._window
-        self._log, self._entries, self._linked = window.log, window.vocabulary.entries, window.gone
+        self._log, self._entries = window.log, window.vocabulary.entries
         ids = len(self._entries) + 1  # the last place takes the -1 of an unknown item
-        cells = np.empty(len(window.log.items), CELL)
-        self._index = Index(np.full(ids, -1, np.int32), cells, *np.zeros((3, ids), np.int32))
+        cells, linked = np.empty(len(window.log.items), CELL), np.array([window.gone], np.int32)
+        self._index = Index(
+            np.full(ids, -1, np.int32), cells, linked, *np.zeros((3, ids), np.int32)
+        )

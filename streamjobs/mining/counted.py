@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from streamjobs.mining.jit import Int32s, Int64s, hot_loop, kernel, leaf_kernel, long_kernel
-from streamjobs.mining.remine import MIN_ROOM
-from streamjobs.mining.search import NEVER, Goal
+from streamjobs.mining.jit import Int32s, Int64s, direct, inline, kernel
+from streamjobs.mining.search import NEVER
 from streamjobs.mining.table import (
     NODE,
     WHOLE,
@@ -19,174 +18,157 @@ from streamjobs.mining.table import (
     expand,
     find,
     select,
-    sets_in,
     slots_for,
 )
-from streamjobs.mining.touched import (
-    REQUIRED,
-    Index,
-    Source,
-    touched_sets,
-)
+from streamjobs.mining.touched import REQUIRED, Index
 
-_NODES, _CELLS, _LIVE, _OCCURRENCES, _FLOOR = range(5)
-_ADDED, _UPDATED, _REMOVED, _NODES_NEEDED, _CELLS_NEEDED = range(5, 10)
-_DONE, _NO_ROOM, _STORE_FULL, _OVER_BUDGET = range(4)
+ADDED, UPDATED, REMOVED = range(3)
+_LIVE, _OCCURRENCES, _FLOOR, _NODES, _CELLS, _IS_FULL = range(3, 9)
+_ROW, _WAS, _NOW = range(3)
+_SPARE_NODES = 256
+
+Later = Callable[[], Nodes]
 
 
 class _Store(NamedTuple):
-    """Sets are only ever appended, and their counts are held apart; 0 means absent.
-
-    So a copy of the counts is a snapshot that stays right.
-    """
+    """Sets are only ever appended. Their counts are held apart, and 0 means absent."""
 
     table: Table
+    counts: Int32s
     slots: Int32s
-    state: Int64s
+    state: Int64s  # how many sets the last slide added, updated and removed; then _LIVE and on
+
+
+class _Delta(NamedTuple):
+    changed: Int32s  # by kind of change, then _ROW, _WAS and _NOW, then set
+    state: list[int]
 
 
 class CountedSets:
-    """One output, the closed or the frequent sets, with its counts."""
+    """One output: the closed sets, or the frequent ones.
 
-    counts: Int32s
+    A slide's sets are read only on demand, by undoing the deltas since. Once those outweigh the
+    counts, the counts are copied and the list starts over, so neither grows without bound.
+    """
+
+    _store: _Store
 
     def __init__(self, sets: Nodes, floor: int, index: Index) -> None:
-        self._load(sets, floor, index, 0, 0)
-
-    def slide(self, source: Source, goal: Goal, has_required: bool, budget: int) -> bool:
-        """Apply the entering and leaving rows. False if the budget is at stake: mine afresh."""
-        room = MIN_ROOM
-        while room <= 8 * (budget + MIN_ROOM):
-            status, counts, changed = _slide(
-                self._store, self.counts, source, goal, has_required, room, budget
-            )
-            self.state = self._store.state.tolist()
-            if status == _DONE:
-                self._before, self.counts, self._changed = self.counts, counts, changed
-                return bool(self.state[_LIVE] <= budget)
-            if status == _OVER_BUDGET:
-                break
-            if status == _NO_ROOM:
-                room *= 8
-            else:
-                more = self.state[_NODES_NEEDED], self.state[_CELLS_NEEDED]
-                self._load(self.snapshot()(), self.state[_FLOOR], source.chains, *more)
-        return False
+        self._load(expand(select(sets), sets.min_length, sets.max_length), floor, index, 0, 0)
 
     def __len__(self) -> int:
-        return int(self.state[_LIVE])
+        return self.state[_LIVE]
 
     @property
     def occurrences(self) -> int:
         """The sum of the counts."""
-        return int(self.state[_OCCURRENCES])
+        return self.state[_OCCURRENCES]
 
-    def snapshot(self) -> Callable[[], Nodes]:
-        return partial(_present, self._store.table, self.counts)
+    def update(self, sets: Table, floor: int, index: Index, has_required: bool) -> None:
+        """Give the sets their counts, and drop all that are under the floor."""
+        if self._delta_size > len(self._store.counts):
+            self._start_deltas(self._store._replace(counts=self._store.counts.copy()))
+        changed = _update(self._store, sets, floor, index.roles, has_required, index.marks)
+        self.state: list[int] = self._store.state.tolist()
+        if self.state[_IS_FULL]:
+            more = len(sets.nodes), int(sets.nodes["length"].sum())
+            self._load(select(self.snapshot()()), self.state[_FLOOR], index, *more)
+            self.update(sets, floor, index, has_required)
+        else:
+            self._deltas.append(_Delta(changed, self.state))
+            self._delta_size += changed.size + 100
 
-    def changes(self) -> tuple[Nodes, Nodes, Nodes]:
-        """Added, updated and removed by the last slide."""
-        table, changed, state = self._store.table, self._changed, self.state
-        return (
-            Nodes(table, changed[0, : state[_ADDED]], self.counts, WHOLE, NEVER),
-            Nodes(table, changed[1, : state[_UPDATED]], self.counts, WHOLE, NEVER),
-            Nodes(table, changed[2, : state[_REMOVED]], self._before, WHOLE, NEVER),
-        )
+    def snapshot(self) -> Later:
+        return partial(_present, self._store, self._deltas, len(self._deltas))
 
-    def _load(self, sets: Nodes, floor: int, index: Index, more: int, more_cells: int) -> None:
-        flat = expand(select(sets), sets.min_length, sets.max_length)
-        nodes = len(flat.nodes) * 3 // 2 + 2 * more + MIN_ROOM
-        cells = len(flat.items) * 3 // 2 + 2 * more_cells + 4 * MIN_ROOM
+    def changed(self, kind: int) -> Later:
+        """The sets that the last update added, updated or removed; `state[kind]` says how many."""
+        return partial(_changed, self._store.table, self._deltas[-1], kind)
+
+    def _load(self, sets: Table, floor: int, index: Index, more: int, more_cells: int) -> None:
+        nodes = len(sets.nodes) * 3 // 2 + 2 * more + _SPARE_NODES
+        cells = len(sets.items) * 3 // 2 + 2 * more_cells + 4 * _SPARE_NODES
         table = Table(np.empty(nodes, NODE), np.empty(cells, np.int32))
-        self._store = _new_store(table, floor)
-        self.counts = np.zeros(nodes, np.int32)
-        changed = np.empty((3, len(flat.nodes)), np.int32)
-        _apply(self._store, self.counts, flat, index, False, changed)
-        self.state = self._store.state.tolist()
+        self._start_deltas(_new_store(table, floor))
+        self.update(sets, floor, index, has_required=False)
+        self._start_deltas(self._store)
+
+    def _start_deltas(self, store: _Store) -> None:
+        self._store, self._deltas, self._delta_size = store, list[_Delta](), 0
 
 
-def _present(table: Table, counts: Int32s) -> Nodes:
-    return Nodes(table, np.flatnonzero(counts).astype(np.int32), counts, WHOLE, NEVER)
+def _present(store: _Store, deltas: list[_Delta], applied: int) -> Nodes:
+    counts = store.counts.copy()
+    for changed, sizes in reversed(deltas[applied:]):
+        for fields, size in zip(changed, sizes, strict=False):
+            counts[fields[_ROW, :size]] = fields[_WAS, :size]
+    rows = np.flatnonzero(counts).astype(np.int32)
+    return Nodes(store.table, rows, counts[rows], WHOLE, NEVER)
+
+
+def _changed(table: Table, delta: _Delta, kind: int) -> Nodes:
+    size, field = delta.state[kind], _WAS if kind == REMOVED else _NOW
+    rows, counts = delta.changed[kind, _ROW, :size], delta.changed[kind, field, :size]
+    return Nodes(table, rows, counts, WHOLE, NEVER)
 
 
 @kernel
 def _new_store(table: Table, floor: int) -> _Store:
-    state = np.zeros(_CELLS_NEEDED + 1, np.int64)
+    nodes, state = len(table.nodes), np.zeros(_IS_FULL + 1, np.int64)
     state[_FLOOR] = floor
-    return _Store(table, np.zeros(slots_for(len(table.nodes)), np.int32), state)
+    return _Store(table, np.zeros(nodes, np.int32), np.zeros(slots_for(nodes), np.int32), state)
 
 
-@long_kernel
-def _slide(
-    store: _Store,
-    counts: Int32s,
-    source: Source,
-    goal: Goal,
-    has_required: bool,
-    room: int,
-    budget: int,
-) -> tuple[int, Int32s, Int32s]:
-    """The status, the new counts, and the rows added, updated and removed."""
-    state, nothing = store.state, np.empty((3, 0), np.int32)
-    updates, complete = touched_sets(source, goal, room)
-    if not complete:
-        return _NO_ROOM, counts, nothing
-    if goal.closed_floor == NEVER:
-        sets = 0.0
-        for node in updates.nodes:
-            sets += sets_in(node, goal.min_length, goal.max_length)
-        if sets > 2 * budget:
-            return _OVER_BUDGET, counts, nothing
-        updates = expand(updates, goal.min_length, goal.max_length)
-    state[_NODES_NEEDED], state[_CELLS_NEEDED] = len(updates.nodes), 0
-    for node in updates.nodes:
-        state[_CELLS_NEEDED] += node["length"]
-    if state[_NODES] + state[_NODES_NEEDED] > len(counts) or state[_CELLS] + state[
-        _CELLS_NEEDED
-    ] > len(store.table.items):
-        return _STORE_FULL, counts, nothing
-
-    floor = min(goal.frequent_floor, goal.closed_floor)
-    floor_rose, state[_FLOOR] = floor > state[_FLOOR], floor
-    changed = np.empty((3, len(updates.nodes) + floor_rose * state[_LIVE]), np.int32)
-    counts = counts.copy()
-    _apply(store, counts, updates, source.chains, has_required, changed)
-    for row in range(state[_NODES] if floor_rose else 0):
-        if counts[row] < floor:
-            _set_count(state, counts, row, int64(0), changed)
-    return _DONE, counts, changed
+@direct
+@kernel
+def _update(
+    store: _Store, sets: Table, floor: int, roles: Int32s, has_required: bool, marks: Int32s
+) -> Int32s:
+    """Changes nothing but `_IS_FULL` if the sets might not fit."""
+    state, cells = store.state, 0
+    for node in sets.nodes:
+        cells += node["length"]
+    nodes = state[_NODES] + len(sets.nodes)
+    state[_IS_FULL] = nodes > len(store.counts) or state[_CELLS] + cells > len(store.table.items)
+    floor_rose = floor > state[_FLOOR]
+    changed = np.empty((3, 3, len(sets.nodes) + floor_rose * state[_LIVE]), np.int32)
+    if not state[_IS_FULL]:
+        state[ADDED] = state[UPDATED] = state[REMOVED] = 0
+        state[_FLOOR] = floor
+        _enter(store, sets, roles, has_required, marks, changed)
+        for row in range(state[_NODES] * floor_rose):
+            if store.counts[row] < floor:
+                _set_count(store, row, int64(0), changed)
+    return changed
 
 
-@leaf_kernel
-def _apply(
-    store: _Store, counts: Int32s, updates: Table, index: Index, has_required: bool, changed: Int32s
+@inline
+def _enter(
+    store: _Store, sets: Table, roles: Int32s, has_required: bool, marks: Int32s, changed: Int32s
 ) -> None:
-    """Give each update's full set its count."""
     state = store.state
-    state[_ADDED] = state[_UPDATED] = state[_REMOVED] = 0
-    for update in updates.nodes:
+    for node in sets.nodes:
         wanted = not has_required
-        for place in range(update["length"] * has_required):
-            wanted |= index.roles[updates.items[update["start"] + place]] == REQUIRED
-        slot = find(store.slots, store.table, updates, update, index.marks)
-        if store.slots[slot] == 0:
-            if not (wanted and update["count"]):
-                continue
-            store.table.nodes[state[_NODES]] = update
+        for place in range(node["length"] * has_required):
+            wanted |= roles[sets.items[node["start"] + place]] == REQUIRED
+        slot = find(store.slots, store.table, sets, node, marks)
+        if wanted and node["count"] and not store.slots[slot]:
+            store.table.nodes[state[_NODES]] = node
             store.table.nodes[state[_NODES]]["start"] = state[_CELLS]
-            state[_CELLS] = copy_items(updates, update, store.table.items, state[_CELLS])
+            state[_CELLS] = copy_items(sets, node, store.table.items, state[_CELLS])
             store.slots[slot] = state[_NODES] = state[_NODES] + 1
-        if wanted:
-            _set_count(state, counts, store.slots[slot] - 1, int64(update["count"]), changed)
+        if wanted and store.slots[slot]:
+            _set_count(store, store.slots[slot] - 1, int64(node["count"]), changed)
 
 
-@hot_loop
-def _set_count(state: Int64s, counts: Int32s, row: int, count: int, changed: Int32s) -> None:
-    was = counts[row]
+@inline
+def _set_count(store: _Store, row: int, count: int, changed: Int32s) -> None:
+    state, was = store.state, store.counts[row]
     if count != was:
-        kind = _ADDED if was == 0 else _UPDATED if count else _REMOVED
-        changed[kind - _ADDED, state[kind]] = row
+        kind = ADDED if was == 0 else UPDATED if count else REMOVED
+        place = state[kind]
+        changed[kind, _ROW, place], changed[kind, _WAS, place] = row, was
+        changed[kind, _NOW, place] = store.counts[row] = count
         state[kind] += 1
-        state[_LIVE] += (kind == _ADDED) - (kind == _REMOVED)
+        state[_LIVE] += (kind == ADDED) - (kind == REMOVED)
         state[_OCCURRENCES] += count - was
-        counts[row] = count

@@ -7,7 +7,7 @@ from streamjobs.mining.jit import Int32s, Int64s, hot_loop, long_kernel
 from streamjobs.mining.machine import LANES, both, load_lanes, popcounts, total
 from streamjobs.mining.window import Transactions
 
-_BLOCK = 64 * LANES  # transactions at a time, so that an item's bitset is one vector
+_BLOCK = bitsets.VECTOR_BITS  # transactions at a time, so that an item's bitset is one vector
 
 
 @long_kernel

@@ -38,6 +38,21 @@ def long_kernel(function: Function) -> Function:
     return _cached(function, nogil=True)
 
 
+def direct(compiled: Function) -> Function:
+    """Skip the check of a kernel's argument types, which can take longer than the kernel.
+
+    Every call must pass the types of the first, with contiguous arrays.
+    """
+
+    def first_call(*args: Any) -> Any:
+        nonlocal entry
+        entry = compiled.compile(tuple(map(numba.typeof, args)))  # type: ignore[attr-defined]
+        return entry(*args)
+
+    entry = first_call
+    return cast(Function, lambda *args: entry(*args))
+
+
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call."""
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))

@@ -89,7 +89,7 @@ class Ledger:
         goal = question.goal(("frequent", "closed"))
         ids = len(window.vocabulary.entries)
         table, *rows = _weigh(self._sets, self._slots, self._counts, weights, goal, ids)
-        reading = question.reading(question.floor)
+        reading = question.plain_reading
         return {
             name: Itemsets(len(chosen), Nodes(table, chosen, NO_COUNTS, WHOLE, NEVER), reading)
             for name, chosen in zip(("frequent", "closed"), rows, strict=True)

@@ -49,6 +49,16 @@ def _llvm(name: str, returns: Any) -> Callable[[Any, Any], Any]:
     return emit
 
 
+def _repeat(builder: Any, word: Any) -> Any:
+    first = builder.insert_element(_VECTOR(None), word, _WORD(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def _has_bits(builder: Any, vector: Any) -> Any:
+    lanes = builder.bitcast(builder.icmp_unsigned("!=", vector, _VECTOR(None)), ir.IntType(LANES))
+    return builder.icmp_unsigned("!=", lanes, lanes.type(0))
+
+
 def _memory(kind: Any, lowered: Any) -> tuple[Any, Any]:
     """`load(array, at)` and `store(array, at, value)` for values wider than the elements."""
 
@@ -79,11 +89,11 @@ swap_bytes = _unary(_word, _word, lambda builder, word: builder.bswap(word))
 float_bits = _unary(_word, types.float64, lambda builder, number: builder.bitcast(number, _WORD))
 
 load_lanes, store_lanes = _memory(_vector, _VECTOR)
-first_lane = _unary(_vector, _word, lambda b, word: b.insert_element(_VECTOR(None), word, _WORD(0)))
+repeated = _unary(_vector, _word, _repeat)
+has_bits = _unary(types.boolean, _vector, _has_bits)
 popcounts = _unary(_vector, _vector, _llvm("ctpop", _VECTOR))
 total = _unary(_word, _vector, _llvm("vector.reduce.add", _WORD))
-any_bits = _unary(_word, _vector, _llvm("vector.reduce.or", _WORD))
 plus = _lanewise(lambda builder, left, right: builder.add(left, right))
 times = _lanewise(lambda builder, left, right: builder.mul(left, right))
 both = _lanewise(lambda builder, left, right: builder.and_(left, right))
-differing = _lanewise(lambda builder, left, right: builder.xor(left, right))
+without = _lanewise(lambda builder, left, right: builder.and_(left, builder.not_(right)))

@@ -10,14 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from streamjobs.mining import bitsets
-from streamjobs.mining.jit import Bytes, Int32s, Int64s, Records, hot_loop, long_kernel, subroutine
+from streamjobs.mining.jit import (
+    Bytes,
+    Int32s,
+    Int64s,
+    Records,
+    direct,
+    hot_loop,
+    long_kernel,
+    subroutine,
+)
 from streamjobs.mining.machine import LANES
 from streamjobs.mining.vocabulary import Vocabulary, sort_items
 from streamjobs.mining.window import Transactions
 
 # Measured costs, in the time that one word of a bitset takes.
-OCCURRENCE_COST = 100
-CELL_COST = 16
+OCCURRENCE_COST = 80
+CELL_COST = 20
+RANKS_A_VECTOR = 2 * LANES
 
 
 class Shaping(NamedTuple):
@@ -28,8 +38,9 @@ class Shaping(NamedTuple):
 
 
 class Occurrences(NamedTuple):
-    """Rank r occurs at the places `ends[r]:ends[r + 1]`."""
+    """Rank r occurs at the places `starts[r]:ends[r]`."""
 
+    starts: Int32s
     ends: Int32s
     transactions: Int32s
     rests: Int32s  # where the transaction's higher ranks start, in `Matrix.ranked`
@@ -55,6 +66,7 @@ class Matrix(NamedTuple):
     cost: int  # of finding the frequent pairs
 
 
+@direct
 @long_kernel
 def build(
     vocabulary: Vocabulary,
@@ -70,15 +82,17 @@ def build(
     """
     # The place past the last id takes the -1 of an unknown item.
     supports = np.zeros(len(vocabulary.entries) + 1, np.int64)
-    counts = np.zeros(len(supports), np.int32)
-    _tally_items(rows, weights, supports, counts)
+    _tally_items(rows, weights, supports)
     ids, required = _rank(vocabulary, supports, shaping, floor)
     layout = _lay_out_window(weights)
-    alone, cost = _divide(ids, counts, len(weights), word_cost * (len(layout.weights) + 2 * LANES))
+    occurrences, ends = _invert(rows, ids, vocabulary.entries)
+    pair_cost = word_cost * (len(layout.weights) + 4 * LANES)
+    alone, cost = _divide(occurrences, ends, pair_cost)
     if len(shaping.required):
         alone = required
-    occurrences = _invert(rows, ids, counts)
-    ranked = _rank_transactions(occurrences, len(weights) if alone else 0)
+    ranked = Transactions(np.empty(ends[-1] * (alone > 0) + RANKS_A_VECTOR, np.int32), ends)
+    if alone:
+        _link(occurrences, ranked)
     shared_ids = np.empty(0 if len(shaping.required) else len(ids) - alone + 1, np.int32)
     shared_bits = bitsets.new_words(len(shared_ids) * len(layout.weights))
     matrix = Matrix(ids, occurrences, ranked, weights, alone, shared_ids, shared_bits, layout, cost)
@@ -118,14 +132,13 @@ def _lay_out_window(weights: Int64s) -> Layout:
 
 
 @hot_loop
-def _tally_items(rows: Transactions, weights: Int64s, supports: Int64s, counts: Int32s) -> None:
+def _tally_items(rows: Transactions, weights: Int64s, supports: Int64s) -> None:
     first = 0
     for end in range(1, len(weights) + 1):
         weight = weights[first]
         if end == len(weights) or weights[end] != weight:
             for item in rows.items[rows.ends[first] : rows.ends[end]]:
                 supports[np.uint32(item)] += weight
-                counts[np.uint32(item)] += 1
             first = end
 
 
@@ -147,14 +160,18 @@ def _rank(
 
 
 @hot_loop
-def _divide(ids: Int32s, counts: Int32s, transactions: int, pair_cost: int) -> tuple[int, int]:
+def _divide(occurrences: Occurrences, ends: Int32s, pair_cost: int) -> tuple[int, int]:
     """How many items are cheaper to mine on their own, and what finding all pairs will cost."""
-    alone = len(ids)
+    squares = 0.0
+    for transaction in range(len(ends) - 1):
+        squares += (ends[transaction + 1] - ends[transaction]) ** 2
+    meeting = squares / max(ends[-1] + 0, 1) ** 2  # the chance that two cells share a transaction
+    alone = ranks = len(occurrences.ends)
     cost = later_cells = 0
-    for rank in range(len(ids) - 1, -1, -1):
-        count = counts[ids[rank]]
-        own_cost = count * OCCURRENCE_COST + count * later_cells // transactions * CELL_COST
-        shared_cost = (len(ids) - rank) * pair_cost
+    for rank in range(ranks - 1, -1, -1):
+        count = occurrences.ends[rank] - occurrences.starts[rank]
+        own_cost = count * OCCURRENCE_COST + int(count * later_cells * meeting) * CELL_COST
+        shared_cost = (ranks - rank) * pair_cost
         if alone == rank + 1 and shared_cost <= own_cost:
             alone = rank
         cost += shared_cost if alone == rank else own_cost
@@ -163,67 +180,58 @@ def _divide(ids: Int32s, counts: Int32s, transactions: int, pair_cost: int) -> t
 
 
 @subroutine
-def _invert(rows: Transactions, ids: Int32s, counts: Int32s) -> Occurrences:
-    ends = np.zeros(len(ids) + 1, np.int32)
+def _invert(rows: Transactions, ids: Int32s, entries: Records) -> tuple[Occurrences, Int32s]:
+    """The occurrences, and for `_link` where each transaction's ranks start, one place on."""
+    # Infrequent items are written too, all to place 0: it spares a branch.
+    places, steps = np.zeros(len(entries), np.uint32), np.zeros(len(entries), np.uint8)
+    starts, ends, size = np.empty(len(ids), np.int32), np.empty(len(ids), np.int32), 1
     for rank, item in enumerate(ids):
-        ends[rank + 1] = ends[rank] + counts[item]
-    # Infrequent items are written too, past the end and over each other: it spares a branch.
-    places = np.empty(len(counts), np.uint32)
-    steps = np.zeros(len(counts), np.uint8)
-    places[:] = ends[-1]
+        starts[rank], places[item], steps[item] = size, size, 1
+        size += min(entries[item]["count"], len(rows.ends))
+    transactions, ranked_ends = np.empty(size, np.int32), np.zeros(len(rows.ends) + 1, np.int32)
+    _scatter(rows, places, steps, transactions, ranked_ends)
     for rank, item in enumerate(ids):
-        places[item], steps[item] = ends[rank], 1
-    transactions = np.empty(ends[-1] + 1, np.int32)
-    _scatter(rows, places, steps, transactions)
-    return Occurrences(ends, transactions, np.empty(ends[-1], np.int32))
+        ends[rank] = places[item]
+    return Occurrences(starts, ends, transactions, np.empty(size, np.int32)), ranked_ends
 
 
 @hot_loop
-def _scatter(rows: Transactions, places: Records, steps: Bytes, transactions: Int32s) -> None:
+def _scatter(
+    rows: Transactions, places: Records, steps: Bytes, transactions: Int32s, ranked_ends: Int32s
+) -> None:
+    cells = 0
     for transaction in range(len(rows.ends) - 1):
-        for item in rows.items[rows.ends[transaction] : rows.ends[transaction + 1]]:
-            place = places[np.uint32(item)]
-            transactions[place] = transaction
-            places[np.uint32(item)] = place + steps[np.uint32(item)]
-
-
-@subroutine
-def _rank_transactions(occurrences: Occurrences, transactions: int) -> Transactions:
-    cells = occurrences.ends[-1] if transactions else 0
-    ranked = Transactions(np.empty(cells, np.int32), np.zeros(transactions + 2, np.int32))
-    if transactions:
-        _link(occurrences, ranked)
-    return ranked
+        for cell in range(np.uint32(rows.ends[transaction]), np.uint32(rows.ends[transaction + 1])):
+            item = np.uint32(rows.items[cell])
+            place, step = places[item], steps[item]
+            transactions[place], places[item] = transaction, place + step
+            cells += step
+        ranked_ends[transaction + 2] = cells
 
 
 @hot_loop
 def _link(occurrences: Occurrences, ranked: Transactions) -> None:
-    """A counting sort, back to transactions. Each end starts where its transaction does."""
+    """Sort the occurrences back into transactions. Each end moves up from its start."""
     ends, rests = ranked.ends, occurrences.rests
-    for transaction in occurrences.transactions[: len(rests)]:
-        ends[np.uint32(transaction + 2)] += 1
-    for transaction in range(2, len(ends)):
-        ends[transaction] += ends[transaction - 1]
-    for rank in range(len(occurrences.ends) - 1):
-        for place in range(
-            np.uint32(occurrences.ends[rank]), np.uint32(occurrences.ends[rank + 1])
-        ):
+    for rank in range(len(occurrences.ends)):
+        for place in range(np.uint32(occurrences.starts[rank]), np.uint32(occurrences.ends[rank])):
             after = np.uint32(occurrences.transactions[place] + 1)
-            ranked.items[np.uint32(ends[after])] = rank
-            rests[place] = ends[after] = ends[after] + 1
+            cell = ends[after]
+            ranked.items[np.uint32(cell)] = rank
+            rests[place] = ends[after] = cell + 1
 
 
 @hot_loop
 def _fill_shared(matrix: Matrix) -> None:
     bits, positions, words = matrix.shared_bits, matrix.shared.positions, len(matrix.shared.weights)
-    ends = matrix.occurrences.ends
+    starts, ends, transactions, rests = matrix.occurrences
     bitsets.clear(bits, 0, len(bits))
     for row in range(len(matrix.shared_ids)):
         rank = matrix.alone + row - 1
         matrix.shared_ids[row] = matrix.ids[rank] if row else -1
-        if row == 0:
-            for position in positions:
-                bitsets.add(bits, 0, position)
-        else:
-            for transaction in matrix.occurrences.transactions[ends[rank] : ends[rank + 1]]:
-                bitsets.add(bits, row * words, positions[np.uint32(transaction)])
+        own = positions
+        if row:  # a shared item's rests are never read, so they make room for its positions
+            own = rests[starts[rank] : ends[rank]]
+            for place, transaction in enumerate(transactions[starts[rank] : ends[rank]]):
+                own[place] = positions[np.uint32(transaction)]
+        bitsets.add_rising(bits, row * words, own)

@@ -55,6 +55,7 @@ class Miner:
     def _start(self, model: WindowModel, criteria: Criteria, window: Window) -> None:
         self.model, self.criteria = model, criteria
         self._window, self._slider = window, Slider(window)
+        self._asked: Question | None = None
 
     def push(self, batch: Batch) -> Slide:
         """Slide the window by one batch and mine it. A refused batch changes nothing."""
@@ -82,7 +83,9 @@ class Miner:
 
     def mine(self) -> Slide:
         """The second half of `push`."""
-        question = self._question()
+        question = self._asked
+        if question is None or not question.still_stands():
+            question = self._asked = self._question()
         return Slide(question.size, _with_rules(self._slider.slide(question), question))
 
     def query(
@@ -143,7 +146,7 @@ class Miner:
 
     def reconfigure(self, model: WindowModel, criteria: Criteria) -> None:
         """Use other settings from the next push. Its changes are against the last slide."""
-        self.model, self.criteria = model, criteria
+        self.model, self.criteria, self._asked = model, criteria, None
         self._slider.forget()
 
     def clear(self) -> None:
@@ -154,7 +157,7 @@ class Miner:
         """An independent twin, for instance to query from another thread."""
         twin = type(self).__new__(type(self))
         twin._start(self.model, self.criteria, self._window.copy())
-        twin._slider.closed = self.closed
+        twin._slider.closed = Itemsets(len(self.closed), self.closed.nodes, self.closed.reading)
         return twin
 
     def save(self, file: saved.File) -> None:

@@ -5,9 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from streamjobs.mining import bitsets
-from streamjobs.mining.jit import Int32s, Int64s, hot_loop, long_kernel, subroutine
-from streamjobs.mining.matrix import CELL_COST, Layout, Matrix, lay_out, new_layout
+from streamjobs.mining import bitsets, machine
+from streamjobs.mining.jit import Int32s, Int64s, direct, hot_loop, inline, long_kernel, subroutine
+from streamjobs.mining.matrix import (
+    CELL_COST,
+    OCCURRENCE_COST,
+    RANKS_A_VECTOR,
+    Layout,
+    Matrix,
+    lay_out,
+    new_layout,
+)
 from streamjobs.mining.outside import Outside
 from streamjobs.mining.search import (
     CELLS_PER_NODE,
@@ -23,6 +31,8 @@ from streamjobs.mining.search import (
 )
 from streamjobs.mining.table import Table
 
+_BOTH_HALVES = 2**32 + 1  # times a 32-bit number, fills a word with it
+
 
 class _Workspace(NamedTuple):
     """What one projection after another is built in."""
@@ -30,12 +40,15 @@ class _Workspace(NamedTuple):
     layout: Layout
     bits: Int64s
     ids: Int32s  # for each row of bits
+    gathered: Int32s  # the rests of the item's transactions, end to end
+    positions: Int32s  # of the transaction that each of those came from
     partners: Int32s  # the ranks that occur with the item
     supports: Int64s  # by rank; zero between projections
     row_of: Int32s  # by rank; zero between projections
     scratch: Int64s
 
 
+@direct
 @long_kernel
 def mine_part(
     matrix: Matrix, goal: Goal, table: Table, part: int, parts: int
@@ -54,6 +67,8 @@ def _new_workspace(matrix: Matrix, room: int) -> _Workspace:
         new_layout(len(matrix.weights), len(matrix.shared.weights)),
         bitsets.new_words(room * CELLS_PER_NODE),
         np.empty(ranks, np.int32),
+        np.empty(len(matrix.ranked.items) + 1, np.int32),
+        np.empty(len(matrix.ranked.items) + 1, np.int32),
         np.empty(ranks, np.int32),
         np.zeros(ranks, np.int64),
         np.zeros(ranks, np.int32),
@@ -84,39 +99,56 @@ def _mine_part(
 @hot_loop
 def _project(matrix: Matrix, rank: int, floor: int, space: _Workspace) -> tuple[int, int, int]:
     """Make bitsets of the item and its frequent partners: rows (0: no room), words, cells."""
-    first, last = matrix.occurrences.ends[rank], matrix.occurrences.ends[rank + 1]
-    transactions = matrix.occurrences.transactions[first:last]
-    rests = matrix.occurrences.rests[first:last]
-    ranks, ends = matrix.ranked
+    first, last = matrix.occurrences.starts[rank], matrix.occurrences.ends[rank]
+    words = lay_out(matrix.occurrences.transactions[first:last], matrix.weights, space.layout)
+    cells = _gather(matrix, first, last, space)
+    gathered, positions = space.gathered[:cells], space.positions
     supports, row_of = space.supports, space.row_of
 
-    partners = cells = 0
-    for place, transaction in enumerate(transactions):
-        weight = matrix.weights[transaction]
-        cells += ends[transaction + 1] - rests[place] + 4
-        for cell in range(np.uint32(rests[place]), np.uint32(ends[transaction + 1])):
-            other = np.uint32(ranks[cell])
-            space.partners[np.uint32(partners)] = other
-            partners += supports[other] == 0
-            supports[other] += weight
-
+    partners = 0
+    for cell, other in enumerate(gathered):
+        space.partners[np.uint32(partners)] = other
+        partners += supports[np.uint32(other)] == 0
+        supports[np.uint32(other)] += space.layout.weights[np.uint32(positions[cell]) >> 6]
     rows, space.ids[0] = 1, matrix.ids[rank]
     for other in space.partners[:partners]:
-        if supports[other] >= floor:
-            row_of[other], space.ids[rows] = rows, matrix.ids[other]
+        if supports[np.uint32(other)] >= floor:
+            row_of[other], space.ids[rows] = rows * words, matrix.ids[other]
             rows += 1
-        supports[other] = 0
+        supports[np.uint32(other)] = 0
 
-    words = lay_out(transactions, matrix.weights, space.layout)
     if rows * words > len(space.bits):
         return 0, words, cells
     bitsets.clear(space.bits, 0, rows * words)
-    for place, transaction in enumerate(transactions):
-        position = space.layout.positions[place]
-        # From the item's own cell. It and the infrequent partners all land in the root's row.
-        end = ends[transaction + 1] if rows > 1 else rests[place]
-        for cell in range(np.uint32(rests[place] - 1), np.uint32(end)):
-            bitsets.add(space.bits, row_of[np.uint32(ranks[cell])] * words, position)
-    for other in space.partners[:partners]:
-        row_of[other] = 0
-    return rows, words, cells
+    bitsets.add_rising(space.bits, 0, space.layout.positions[: last - first])
+    kept = 0
+    for cell, other in enumerate(gathered[: cells * (rows > 1)]):
+        at = row_of[np.uint32(other)]
+        gathered[np.uint32(kept)], positions[np.uint32(kept)] = at, positions[cell]
+        kept += at > 0
+    for cell in range(kept):
+        bitsets.add(space.bits, gathered[cell], positions[cell])
+    for other in space.partners[: partners * (rows > 1)]:
+        row_of[np.uint32(other)] = 0
+    return rows, words, cells + OCCURRENCE_COST // CELL_COST * (last - first)
+
+
+@inline
+def _gather(matrix: Matrix, first: int, last: int, space: _Workspace) -> int:
+    """Copy whole vectors, past the end of most rests: a loop of varying length costs more."""
+    (ranks, ends), cells = matrix.ranked, 0
+    rests, transactions = matrix.occurrences.rests, matrix.occurrences.transactions
+    for place in range(np.uint32(first), np.uint32(last)):
+        start, end = rests[place], ends[np.uint32(transactions[place] + 1)]
+        position = machine.repeated(space.layout.positions[np.uint32(place - first)] * _BOTH_HALVES)
+        copied = 0
+        while True:
+            machine.store_lanes(
+                space.gathered, cells + copied, machine.load_lanes(ranks, start + copied)
+            )
+            machine.store_lanes(space.positions, cells + copied, position)
+            copied += RANKS_A_VECTOR
+            if start + copied >= end:
+                break
+        cells += end - start
+    return cells

@@ -1,6 +1,7 @@
 """A window with the settings to mine it by, worked out in integers; and its answer from scratch."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -51,6 +52,21 @@ class Question:
         # No set with enough transactions can have less support than the lightest of them.
         by_count = min(criteria.min_count * schedule.lightest, total + 1)
         self.floor = max(-(-share * total // out_of), by_count)
+        self.plain_reading = self.reading(self.floor)  # of an output that nothing has cut
+
+    def still_stands(self) -> bool:
+        """Whether the window asks the same after a slide, which spares the smallest ones time."""
+        window, size = self._window, self.size
+        return (
+            self.schedule.uniform
+            and size.transactions == window.end - window.first
+            and size.batches == len(window.batch_sizes)
+            and self.plain_reading.vocabulary is window.vocabulary
+        )
+
+    @cached_property
+    def single_goals(self) -> dict[str, Goal]:
+        return {output: self.goal((output,)) for output in self.criteria.mined}
 
     def goal(self, outputs: Sequence[str], max_work: int = NEVER) -> Goal:
         criteria = self.criteria

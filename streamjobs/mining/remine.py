@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamjobs.errors import LimitError
-from streamjobs.mining.jit import Int32s, Int64s, kernel
+from streamjobs.mining.jit import Int32s, Int64s, direct, kernel
 from streamjobs.mining.matrix import Matrix
 from streamjobs.mining.projection import mine_part
 from streamjobs.mining.search import CELLS_PER_NODE, NEVER, Goal
@@ -19,7 +19,7 @@ from streamjobs.mining.table import MAX_CELLS, MAXIMAL, NODE, OPEN, Table, sets_
 
 MIN_ROOM = 256
 _THREADS = min(numba.config.NUMBA_NUM_THREADS, 4)
-_WORK_WORTH_A_THREAD = 2_000_000
+_WORK_WORTH_A_THREAD = 6_000_000
 
 
 class Selection(NamedTuple):
@@ -78,7 +78,8 @@ def mine(matrix: Matrix, goal: Goal, criteria: Criteria, last: Effort) -> Mined:
 
 
 def _next_room(room: int, used: int) -> int:
-    return max(MIN_ROOM, room if 8 * used > room else room * 7 // 8)
+    """Generous, since room that is never written costs nothing and a second search does."""
+    return max(MIN_ROOM, room * 7 // 8, min(4 * used, used + 200_000))
 
 
 def _search(matrix: Matrix, goal: Goal, room: int, parts: int) -> tuple[Table, Int64s, int, bool]:
@@ -104,6 +105,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
+@direct
 @kernel
 def _sort_out(
     table: Table, ends: Int64s, goal: Goal

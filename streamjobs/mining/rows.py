@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from streamjobs.errors import InputError
 from streamjobs.mining import wire
-from streamjobs.mining.jit import Bytes, Int64s, inline, kernel
+from streamjobs.mining.jit import Bytes, Int64s, direct, inline, kernel
 
 MAX_ITEMS = 10_000  # in a transaction
 MAX_ITEM_BYTES = 4096
@@ -155,6 +155,7 @@ def _with_integers_as_text(row: Any) -> Any:
     return items
 
 
+@direct
 @kernel
 def _find_rows(data: Bytes, offsets: Int64s, is_input: bool) -> tuple[int, int]:
     """Check the rows and note their offsets; return how many are good, and the next one's fault.

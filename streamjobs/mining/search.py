@@ -10,16 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from streamjobs.mining import bitsets
+from streamjobs.mining.bitsets import Sparse
 from streamjobs.mining.jit import Int32s, Int64s, Records, hot_loop, inline, subroutine
+from streamjobs.mining.machine import LANES
 from streamjobs.mining.outside import Outside, has_common_item, has_frequent_item
 from streamjobs.mining.table import CLOSED, MAXIMAL, OPEN, Table, item_key
 
 NEVER = 2**63 - 1  # the floor of an output that is not wanted
 CELLS_PER_NODE = 16  # of the room that a search is given
 
+_NODE_WORK = 16  # beside its siblings, counted as so many more of them
+
 _CANDIDATE = np.dtype([("support", "i8"), ("count", "i4"), ("row", "i4")])
 _LEVEL = np.dtype(
-    [(name, "i8") for name in ("start", "current", "end", "fixed", "optional", "key", "kind")]
+    [
+        *[(name, "i8") for name in ("start", "current", "end")],  # its candidates
+        *[(name, "i8") for name in ("first_vector", "end_vector")],  # its node's transactions
+        *[(name, "i8") for name in ("fixed", "optional", "key", "kind")],  # and items
+    ]
 )
 NODES, NODES_END, CELLS, CELLS_END, WORK = range(5)
 
@@ -50,7 +58,8 @@ class Stack(NamedTuple):
 
     levels: Records
     candidates: Records
-    bits: Int64s  # the transactions of each level's node
+    bits: Int64s  # the transactions of each level's node, as `Sparse` bitsets
+    words: Int32s
     fixed: Int32s
     optional: Int32s
 
@@ -68,6 +77,7 @@ def new_stack(room: int) -> Stack:
         np.empty(room, _LEVEL),
         np.empty(room, _CANDIDATE),
         bitsets.new_words(room * CELLS_PER_NODE),
+        np.empty(room * CELLS_PER_NODE // LANES, np.int32),
         np.empty(room, np.int32),
         np.empty(room, np.int32),
     )
@@ -102,13 +112,14 @@ def search(view: Projection, goal: Goal, stack: Stack, found: Found, part: int, 
         if depth == 1 and parts > 1 and level["current"] % parts != part:
             continue
         siblings = level["end"] - level["current"] - 1
+        vectors = level["end_vector"] - level["first_vector"]
         if (
             level["end"] + siblings > len(candidates)
-            or (depth + 2) * words > len(stack.bits)
+            or level["end_vector"] + vectors > len(stack.words)
             or found.cursor[WORK] > goal.max_work
         ):
             return False
-        found.cursor[WORK] += (siblings + 4) * words
+        found.cursor[WORK] += (siblings + _NODE_WORK) * (vectors + 2) * LANES
         if _enter(view, goal, stack, depth):
             _branch(view, goal, stack, depth)
             if (depth or part == 0) and not _record(view, goal, stack, depth, found):
@@ -126,9 +137,14 @@ def _start(view: Projection, stack: Stack) -> None:
     level["fixed"], level["optional"], level["key"], level["kind"] = 0, 0, 0, CLOSED
     for row in range(len(view.ids)):
         stack.candidates[row]["row"] = row
-    for word in range(len(view.weights)):
-        stack.bits[word] = view.bits[word]
-    root["count"], root["support"] = bitsets.overlap(view.bits, 0, view.bits, 0, view.weights)
+    everything = bitsets.as_sparse(view.bits, 0, len(view.weights), stack.bits, stack.words)
+    level["first_vector"], level["end_vector"] = everything.start, everything.stop
+    root["count"], root["support"] = bitsets.overlap(everything, view.bits, 0, view.weights)
+
+
+@inline
+def _transactions(stack: Stack, level: Records) -> Sparse:
+    return Sparse(stack.bits, stack.words, level["first_vector"], level["end_vector"])
 
 
 @inline
@@ -150,21 +166,24 @@ def _enter(view: Projection, goal: Goal, stack: Stack, depth: int) -> bool:
     longest = length + level["end"] - level["current"] - 1
     if longest < goal.min_length or node["count"] < goal.min_count:
         return False
-    at = (depth + 1) * words
-    bitsets.intersect(stack.bits, at - words, view.bits, node["row"] * words, words, at)
+    above = _transactions(stack, level)
+    own = bitsets.intersect(above, view.bits, node["row"] * words, above.stop)
+    below["first_vector"], below["end_vector"] = own.start, own.stop
     may_be_closed = (
         level["kind"] == CLOSED
         and node["support"] >= goal.closed_floor
         and length <= goal.max_length
-        and not _is_within_earlier(view, stack, depth, node["support"])
-        and not has_common_item(view.outside, stack.bits, at, words)
+        and not _is_within_earlier(view, stack, depth, own, node["support"])
+        and not has_common_item(view.outside, own)
     )
     below["kind"] = CLOSED if may_be_closed else OPEN
     return bool(may_be_closed or node["support"] >= goal.frequent_floor)
 
 
 @inline
-def _is_within_earlier(view: Projection, stack: Stack, depth: int, support: int) -> bool:
+def _is_within_earlier(
+    view: Projection, stack: Stack, depth: int, own: Sparse, support: int
+) -> bool:
     words = len(view.weights)
     for above in range(depth, 0, -1):
         level = stack.levels[above]
@@ -172,8 +191,7 @@ def _is_within_earlier(view: Projection, stack: Stack, depth: int, support: int)
             earlier = stack.candidates[place]
             if earlier["support"] < support:
                 break
-            at = earlier["row"] * words
-            if bitsets.is_subset(stack.bits, (depth + 1) * words, view.bits, at, words):
+            if bitsets.is_subset(own, view.bits, earlier["row"] * words):
                 return True
     return False
 
@@ -182,7 +200,7 @@ def _is_within_earlier(view: Projection, stack: Stack, depth: int, support: int)
 def _branch(view: Projection, goal: Goal, stack: Stack, depth: int) -> None:
     """Sort the later siblings into optional items, and children by rising support."""
     level, below, words = stack.levels[depth], stack.levels[depth + 1], len(view.weights)
-    candidates = stack.candidates
+    candidates, own = stack.candidates, _transactions(stack, below)
     floor = goal.frequent_floor
     if below["kind"] == CLOSED:
         floor = min(floor, goal.closed_floor)
@@ -191,9 +209,7 @@ def _branch(view: Projection, goal: Goal, stack: Stack, depth: int) -> None:
     if below["kind"] == CLOSED or below["fixed"] < goal.max_length:
         for sibling in range(level["current"] + 1, start):
             row = candidates[sibling]["row"]
-            count, support = bitsets.overlap(
-                stack.bits, (depth + 1) * words, view.bits, row * words, view.weights
-            )
+            count, support = bitsets.overlap(own, view.bits, row * words, view.weights)
             if count == own_count:
                 stack.optional[below["optional"]] = view.ids[row]
                 below["optional"] += 1
@@ -240,12 +256,10 @@ def _is_maximal(view: Projection, goal: Goal, stack: Stack, depth: int) -> bool:
     below, words, floor = stack.levels[depth + 1], len(view.weights), goal.closed_floor
     if below["end"] > below["start"] and stack.candidates[below["end"] - 1]["support"] >= floor:
         return False
-    at = (depth + 1) * words
+    own = _transactions(stack, below)
     for level in stack.levels[1 : depth + 1]:
         for earlier in stack.candidates[level["start"] : level["current"]]:
-            count, support = bitsets.overlap(
-                stack.bits, at, view.bits, earlier["row"] * words, view.weights
-            )
+            count, support = bitsets.overlap(own, view.bits, earlier["row"] * words, view.weights)
             if support >= floor and count >= goal.min_count:
                 return False
-    return not has_frequent_item(view.outside, stack.bits, at, view.weights, floor, goal.min_count)
+    return not has_frequent_item(view.outside, own, view.weights, floor, goal.min_count)

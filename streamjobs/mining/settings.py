@@ -34,15 +34,12 @@ class Schedule(NamedTuple):
     unit: Fraction  # what an integer weight of 1 stands for
     lightest: int
     heaviest: int
+    uniform: bool
 
     def by_age(self, batches: int) -> NDArray[np.int64]:
         """The batches past the schedule, which a landmark window has, take its last weight."""
         beyond = batches - len(self.weights)
         return np.pad(self.weights, (0, beyond), "edge") if beyond > 0 else self.weights[:batches]
-
-    @property
-    def uniform(self) -> bool:
-        return self.lightest == self.heaviest
 
 
 @dataclass(frozen=True)
@@ -88,6 +85,7 @@ class WindowModel:
             Fraction(common, WEIGHT_SCALE),
             int(weights.min()),
             int(weights.max()),
+            uniform=len(set(scaled)) == 1,
         )
 
     def _tiers(self) -> Sequence[tuple[int, Number]]:

@@ -102,10 +102,10 @@ class Slider:
     def _is_cheaper_by_transaction(self) -> bool:
         window = self._window
         touching, rows = window.first - window.gone + window.end - window.seen, len(window)
-        if 4 * touching > rows + 8 or (self._ledger and touching > 64):
-            return False
         if touching <= 2:
             return True
+        if 4 * touching > rows + 8 or (self._ledger and touching > 64):
+            return False
         occurrences: float
         if self._constructive:
             occurrences = self._constructive.occurrences

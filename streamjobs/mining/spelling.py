@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamjobs.mining import wire
-from streamjobs.mining.jit import Bytes, Int32s, Int64s, hot_loop, inline, kernel
+from streamjobs.mining.jit import Bytes, Int32s, Int64s, direct, hot_loop, inline, kernel
 from streamjobs.mining.machine import float_bits, load_word, store_word
 from streamjobs.mining.table import Nodes, Table, expand, select
 from streamjobs.mining.vocabulary import Vocabulary, encoded_size, sort_items, text_key
@@ -19,6 +19,7 @@ _MOST_BESIDE_ITEMS = 40
 Labels = tuple[tuple[int, int], ...]
 
 
+@direct
 @kernel
 def spell_out(vocabulary: Vocabulary, chosen: Nodes) -> Table:
     """One node for each set, its items in the order of their text. The keys are of no use."""
@@ -45,14 +46,14 @@ def _translate(items: Int32s, into: Int32s) -> None:
         items[place] = into[np.uint32(items[place])]
 
 
+@direct
 @kernel
 def pack(
     vocabulary: Vocabulary, flat: Table, labels: Labels, numerator: float, denominator: float
 ) -> tuple[Bytes, Int64s]:
     """An array of the sets, and where each one starts."""
     size = len(flat.nodes) * _MOST_BESIDE_ITEMS + 2 * wire.SLACK
-    for node in flat.nodes:
-        size += items_size(vocabulary, flat.items, node["start"], node["start"] + node["length"])
+    size += items_size(vocabulary, flat.items, 0, len(flat.items))
     data, offsets = np.empty(size, np.uint8), np.empty(len(flat.nodes) + 1, np.int64)
     _pack(vocabulary, flat, labels, numerator, denominator, data, offsets)
     return data[: offsets[-1]], offsets
@@ -95,7 +96,7 @@ def pack_rows(vocabulary: Vocabulary, rows: Transactions) -> tuple[Bytes, Int64s
 @inline
 def items_size(vocabulary: Vocabulary, items: Int32s, start: int, end: int) -> int:
     size = 0
-    for place in range(start, end):
+    for place in range(np.uint32(start), np.uint32(end)):
         size += encoded_size(vocabulary, items[place])
     return size
 
@@ -105,12 +106,13 @@ def write_items(
     vocabulary: Vocabulary, items: Int32s, start: int, end: int, data: Bytes, at: int
 ) -> int:
     at = wire.write_array(data, at, end - start)
-    for place in range(start, end):
-        text, size = (
-            vocabulary.entries[items[place]]["start"],
-            encoded_size(vocabulary, items[place]),
-        )
-        for offset in range(0, size, 8):
+    for place in range(np.uint32(start), np.uint32(end)):
+        item = np.uint32(items[place])
+        text, size = vocabulary.entries[item]["start"], encoded_size(vocabulary, item)
+        store_word(data, at, load_word(vocabulary.text, text))
+        offset = 8
+        while offset < size:
             store_word(data, at + offset, load_word(vocabulary.text, text + offset))
+            offset += 8
         at += size
     return at

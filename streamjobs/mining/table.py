@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamjobs.mining.jit import Int32s, Records, hot_loop, inline, kernel
+from streamjobs.mining.jit import Int32s, Records, direct, hot_loop, inline, kernel
 
 NODE = np.dtype(
     [
@@ -59,7 +59,7 @@ class Nodes(NamedTuple):
 
     table: Table
     rows: Int32s
-    counts: Int32s  # by row, where they override the table's counts and supports; or empty
+    counts: Int32s  # for each of the rows, in place of its count and support; or empty
     min_length: int  # WHOLE: only the full sets
     max_length: int
 
@@ -81,7 +81,7 @@ def select(chosen: Nodes) -> Table:
         if chosen.min_length == WHOLE:
             node["optional"] = 0
         if len(chosen.counts):
-            node["count"] = node["support"] = chosen.counts[row]
+            node["count"] = node["support"] = chosen.counts[place]
     return copied
 
 
@@ -236,6 +236,7 @@ class Published(NamedTuple):
     denominator: float
 
 
+@direct
 @kernel
 def compare(old: Published, new: Published, ids: int) -> tuple[Int32s, Int32s, Int32s]:
     """The rows of `new` that were added and updated, and those of `old` that were removed."""

@@ -11,7 +11,8 @@ import numpy as np
 from numba import int64
 
 from streamjobs.mining import bitsets
-from streamjobs.mining.jit import Int32s, Int64s, Records, hot_loop, inline, leaf_kernel, subroutine
+from streamjobs.mining.bitsets import Sparse
+from streamjobs.mining.jit import Int32s, Records, direct, hot_loop, inline, long_kernel
 from streamjobs.mining.machine import popcount
 from streamjobs.mining.outside import nothing_outside
 from streamjobs.mining.search import (
@@ -26,7 +27,7 @@ from streamjobs.mining.search import (
     part_of,
     search,
 )
-from streamjobs.mining.table import NODE, Table
+from streamjobs.mining.table import NODE, Table, expand, sets_in
 from streamjobs.mining.window import Transactions
 
 CELL = np.dtype([("bits", "i8"), ("word", "i4"), ("older", "i4")])
@@ -42,8 +43,9 @@ class Index(NamedTuple):
 
     newest: Int32s  # by id; -1 for none
     cells: Records
+    linked: Int32s  # one number: the rows before it are in the chains
     roles: Int32s  # by id
-    row_of: Int32s  # by id; zero between uses
+    bits_at: Int32s  # by id, where its bitset is in the projection; zero between slides
     marks: Int32s  # for `find`
 
 
@@ -63,8 +65,8 @@ class Source(NamedTuple):
     span: Span
 
 
-@leaf_kernel
-def link(log: Transactions, index: Index, start: int, stop: int) -> None:
+@hot_loop
+def _link(log: Transactions, index: Index, start: int, stop: int) -> None:
     for row in range(start, stop):
         for place in range(log.ends[row], log.ends[row + 1]):
             item = log.items[place]
@@ -76,21 +78,32 @@ def link(log: Transactions, index: Index, start: int, stop: int) -> None:
             index.cells[newest]["bits"] |= 1 << (row & 63)
 
 
-@subroutine
+@direct
+@long_kernel
 def touched_sets(source: Source, goal: Goal, room: int) -> tuple[Table, bool]:
-    """Nodes with their counts after the slide, 0 if they drop out; and whether the room sufficed.
+    """Sets with their counts after the slide, 0 if they drop out; and whether the room sufficed.
 
     The goal wants either frequent or closed sets. A set may be listed more than once.
     """
-    span = source.span
+    span, linked = source.span, source.chains.linked
+    _link(source.log, source.chains, linked[0], span.end)
+    linked[0] = span.end
     weights = bitsets.new_words(bitsets.words_for(span.end - (span.gone & -64)))
     weights[:] = 1
     bits = bitsets.new_words(room * CELLS_PER_NODE)
-    space = Projection(bits, weights, np.empty(room, np.int32), nothing_outside())
+    ids = np.empty(room, np.int32)
+    space = Projection(bits, weights, ids, nothing_outside(ids, bits))
     table = Table(np.empty(room, NODE), np.empty(room * CELLS_PER_NODE, np.int32))
     found = part_of(table, int64(0), int64(1))
     complete = _search_rows(source, goal, space, new_stack(room), found)
-    return Table(table.nodes[: found.cursor[NODES]], table.items), complete
+    table = Table(table.nodes[: found.cursor[NODES]], table.items)
+    if complete and goal.closed_floor == NEVER:
+        sets = 0.0
+        for node in table.nodes:
+            sets += sets_in(node, goal.min_length, goal.max_length)
+        if sets <= room:
+            return expand(table, goal.min_length, goal.max_length), True
+    return table, complete and goal.closed_floor != NEVER
 
 
 @hot_loop
@@ -102,12 +115,18 @@ def _search_rows(source: Source, goal: Goal, space: Projection, stack: Stack, fo
             view = Projection(space.bits, space.weights, space.ids[:rows], space.outside)
             first_node = found.cursor[NODES]
             complete = rows > 0 and search(view, goal, stack, found, int64(0), int64(1))
-            for node in found.table.nodes[first_node : found.cursor[NODES]]:
+            # Past the view is the bitset of the rows that stay, then those made on demand.
+            staying = rows
+            for node in found.table.nodes[first_node : found.cursor[NODES] * complete]:
                 items = found.table.items[node["start"] : node["start"] + node["length"]]
-                count = _final_count(source, goal, view, stack.bits, node, items)
-                node["count"] = count if count >= floor else 0
-            for item in view.ids[1:]:
-                source.chains.row_of[item] = 0
+                leaving = _count_leaving(source, space, items)
+                node["count"] = node["count"] - leaving if node["count"] - leaving >= floor else 0
+                if leaving and node["count"] and goal.closed_floor != NEVER and complete:
+                    own = _rows_with(source, space, staying, items, stack)
+                    common, rows, complete = _count_common_items(source, space, rows, own)
+                    node["count"] *= common == len(items)
+            for item in space.ids[1 : rows + 1]:
+                source.chains.bits_at[item] = 0
             if not complete:
                 return False
     return True
@@ -116,29 +135,37 @@ def _search_rows(source: Source, goal: Goal, space: Projection, stack: Stack, fo
 @inline
 def _project(source: Source, row: int, floor: int, space: Projection) -> int:
     """Make a bitset for each of the row's items that may be frequent. The rows, or 0 if no room."""
-    span, index, bits, words = source.span, source.chains, space.bits, len(space.weights)
+    span, bits, words = source.span, space.bits, len(space.weights)
     items = source.log.items[source.log.ends[row] : source.log.ends[row + 1]]
-    if len(items) >= len(space.ids) or words > len(bits):
+    if not _has_room(space, len(items) + 1):
         return 0
-    base = span.gone >> 6
-    bitsets.clear(bits, 0, words)
-    for word in range(base, span.end + 63 >> 6):
-        bits[word - base] = _rows_in(word, span.gone, span.end)
-    rows, space.ids[0] = 1, -1
+    rows, space.ids[0], base = 1, -1, span.gone >> 6
     for item in items:
-        if source.entries[item]["count"] >= floor and index.roles[item] != EXCLUDED:
-            space.ids[rows] = item
+        if source.entries[item]["count"] >= floor and source.chains.roles[item] != EXCLUDED:
+            _add_bitset(source, space, rows, item)
             rows += 1
-    if rows * words > len(bits):
-        return 0
-    bitsets.clear(bits, words, rows * words)
-    for place in range(1, rows):
-        index.row_of[space.ids[place]] = place
-        cell = index.newest[space.ids[place]]
-        while cell >= 0 and index.cells[cell]["word"] >= base:
-            bits[place * words + index.cells[cell]["word"] - base] = index.cells[cell]["bits"]
-            cell = index.cells[cell]["older"]
+    space.ids[rows] = -1
+    for at, first in ((0, span.gone), (rows * words, span.first)):
+        bitsets.clear(bits, at, at + words)
+        for word in range(base, span.end + 63 >> 6):
+            bits[at + word - base] = _rows_in(word, first, span.end)
     return rows
+
+
+@inline
+def _has_room(space: Projection, row: int) -> bool:
+    return row < len(space.ids) and (row + 1) * len(space.weights) <= len(space.bits)
+
+
+@inline
+def _add_bitset(source: Source, space: Projection, row: int, item: int) -> None:
+    index, base, at = source.chains, source.span.gone >> 6, row * len(space.weights)
+    space.ids[row], index.bits_at[item] = item, at
+    bitsets.clear(space.bits, at, at + len(space.weights))
+    cell = index.newest[item]
+    while cell >= 0 and index.cells[cell]["word"] >= base:
+        space.bits[at + index.cells[cell]["word"] - base] = index.cells[cell]["bits"]
+        cell = index.cells[cell]["older"]
 
 
 @inline
@@ -149,63 +176,54 @@ def _rows_in(word: int, start: int, stop: int) -> int:
 
 
 @inline
-def _final_count(
-    source: Source,
-    goal: Goal,
-    view: Projection,
-    scratch: Int64s,
-    node: Records,
-    items: Int32s,
-) -> int:
-    """The node's count without the leaving rows; 0 if that leaves its set unwanted."""
-    span, words, row_of = source.span, len(view.weights), source.chains.row_of
-    base, leaving = span.gone >> 6, 0
-    for word in range(base, span.first + 63 >> 6):
+def _count_leaving(source: Source, space: Projection, items: Int32s) -> int:
+    span, leaving = source.span, 0
+    for word in range(span.gone >> 6, span.first + 63 >> 6):
         rows = _rows_in(word, span.gone, span.first)
         for item in items:
-            rows &= view.bits[row_of[item] * words + word - base]
+            rows &= space.bits[source.chains.bits_at[item] + word - (span.gone >> 6)]
         leaving += popcount(rows)
-    count = node["count"] - leaving
-    if goal.closed_floor == NEVER or count == 0:
-        return int(count)
-    if leaving:
-        bitsets.clear(scratch, 0, words)
-        for word in range(span.first >> 6, span.end + 63 >> 6):
-            scratch[word - base] = _rows_in(word, span.first, span.end)
-        for item in items:
-            bitsets.intersect(scratch, 0, view.bits, row_of[item] * words, words, 0)
-        if _has_larger_closure(source, scratch, words, items, count):
-            return 0
-    return int(count)
+    return leaving
 
 
 @inline
-def _has_larger_closure(
-    source: Source, rows: Int64s, words: int, items: Int32s, count: int
-) -> bool:
-    """Whether another item is in all of these rows. Only those of the first and last can be."""
-    index, base = source.chains, source.span.gone >> 6
-    log_items, ends = source.log
-    oldest = 64 * base + bitsets.next_bit(rows, 0, words, 0)
-    newest = 64 * base + bitsets.last_bit(rows, words)
-    suspects, suspect_bit = log_items[ends[oldest] : ends[oldest + 1]], 1 << 30
-    for item in suspects:
-        index.row_of[item] |= suspect_bit
+def _rows_with(
+    source: Source, space: Projection, among: int, items: Int32s, stack: Stack
+) -> Sparse:
+    words = len(space.weights)
+    own = bitsets.as_sparse(space.bits, among * words, words, stack.bits, stack.words)
     for item in items:
-        index.row_of[item] &= ~suspect_bit
-    larger = False
-    for item in log_items[ends[newest] : ends[newest + 1]]:
-        if index.row_of[item] & suspect_bit and index.roles[item] != EXCLUDED:
-            cell, common = index.newest[item], 0
-            while cell >= 0 and index.cells[cell]["word"] >= oldest >> 6:
-                own = rows[index.cells[cell]["word"] - base]
-                if own & ~index.cells[cell]["bits"]:
-                    break
-                common += popcount(own)
-                cell = index.cells[cell]["older"]
-            if common == count:
-                larger = True
-                break
-    for item in suspects:
-        index.row_of[item] &= ~suspect_bit
-    return larger
+        own = bitsets.intersect(own, space.bits, source.chains.bits_at[item], own.start)
+    return own
+
+
+@inline
+def _count_common_items(
+    source: Source, space: Projection, last: int, own: Sparse
+) -> tuple[int, int, bool]:
+    """The items in all of these rows; the projection's last row now; and whether it had room.
+
+    An item gets a bitset only if it is in both the first and the last of them, which few are.
+    """
+    index, base = source.chains, source.span.gone & -64
+    items, ends = source.log
+    one = base + bitsets.position_of(own, bitsets.next_place(own, -1))
+    other = base + bitsets.position_of(own, bitsets.last_place(own))
+    if ends[one + 1] - ends[one] > ends[other + 1] - ends[other]:
+        one, other = other, one
+    common = 0
+    for item in items[ends[one] : ends[one + 1]]:
+        if index.roles[item] == EXCLUDED:
+            continue
+        if one != other and not index.bits_at[item]:
+            shared = False
+            for cell in range(np.uint32(ends[other]), np.uint32(ends[other + 1])):
+                shared |= items[cell] == item
+            if not shared:
+                continue
+            if not _has_room(space, last + 1):
+                return 0, last, False
+            last += 1
+            _add_bitset(source, space, last, item)
+        common += one == other or bitsets.is_subset(own, space.bits, index.bits_at[item])
+    return common, last, True

@@ -12,6 +12,8 @@ from streamjobs.mining.machine import load_word, swap_bytes
 
 ENTRY = np.dtype([("fingerprint", "i8"), ("count", "i4"), ("start", "i4")])
 SEED, NEXT_ID, FREE_IDS, TEXT_END = range(4)
+_SIZE_BITS = 13
+_WORDS_A_STEP = 3  # most names take one step, so that the branch is predictable
 _DIGITS_END = 24  # the text begins with room to spell out an integer
 _TEXT_START = _DIGITS_END + 8
 
@@ -71,7 +73,7 @@ def read_id(vocabulary: Vocabulary, data: Bytes, at: int, admit: bool) -> tuple[
     while vocabulary.slots[slot]:
         item = vocabulary.slots[slot] - 1
         if vocabulary.entries[item]["fingerprint"] == fingerprint and (
-            fingerprint >= 0 or _compare(vocabulary, item, data, start, end) == 0
+            fingerprint >= 0 or _equals(vocabulary, item, data, start, end)
         ):
             return item, after
         slot = slot + 1 if slot + 1 < len(vocabulary.slots) else 0
@@ -101,8 +103,9 @@ def look_up(vocabulary: Vocabulary, data: Bytes, offsets: Int64s) -> tuple[Int32
 
 @inline
 def encoded_size(vocabulary: Vocabulary, item: int) -> int:
-    start = vocabulary.entries[item]["start"]
-    return int(wire.read_item(vocabulary.text, start)[2] - start)
+    fingerprint = vocabulary.entries[np.uint32(item)]["fingerprint"]
+    size = fingerprint >> 56 if fingerprint >= 0 else fingerprint & (1 << _SIZE_BITS) - 1
+    return int(size + wire.text_header_size(size))
 
 
 @inline
@@ -146,14 +149,17 @@ def _merge_runs(
 
 @inline
 def _fingerprint(data: Bytes, start: int, end: int, seed: int) -> int:
-    """Text of up to seven bytes is its own fingerprint. Longer text gets a negative hash."""
+    """Text of up to seven bytes is its own fingerprint. Longer text gets a negative hash,
+    whose low bits are its size.
+    """
     size = end - start
     if size > 7:
-        mixed = np.uint64(size)
-        for at in range(start, end, 8):
-            mixed = (mixed ^ np.uint64(load_word(data, min(at, end - 8)))) * np.uint64(seed)
-            mixed ^= mixed >> np.uint64(29)
-        return int(np.int64(mixed) | -1 << 63)
+        mixed, at = np.uint64(size), start
+        while at < end:
+            for _ in range(_WORDS_A_STEP):
+                mixed = (mixed ^ np.uint64(load_word(data, min(at, end - 8)))) * np.uint64(seed)
+                mixed, at = mixed ^ mixed >> np.uint64(29), at + 8
+        return int(np.int64(mixed) << _SIZE_BITS | size | -1 << 63)
     if start + 8 > len(data):
         return (
             int(swap_bytes(wire.read_number(data, start, end) << 56 - 8 * size << 8)) | size << 56
@@ -167,6 +173,19 @@ def _first_slot(vocabulary: Vocabulary, fingerprint: int) -> int:
     mixed = np.uint64(fingerprint) * np.uint64(vocabulary.state[SEED])
     mixed = (mixed ^ mixed >> half) * np.uint64(0x9E3779B97F4A7C15)
     return int(np.int64((mixed >> half) * np.uint64(len(vocabulary.slots)) >> half))
+
+
+@inline
+def _equals(vocabulary: Vocabulary, item: int, data: Bytes, start: int, end: int) -> bool:
+    """Whether the item, which has the same size of at least a word, is this text."""
+    size, differences, at = end - start, 0, 0
+    own = vocabulary.entries[item]["start"] + wire.text_header_size(size)
+    while at < size:
+        for _ in range(_WORDS_A_STEP):
+            word = min(at, size - 8)
+            differences |= load_word(vocabulary.text, own + word) ^ load_word(data, start + word)
+            at += 8
+    return differences == 0
 
 
 @inline
@@ -197,7 +216,7 @@ def _enter(
     entry, text = vocabulary.entries[item], vocabulary.text
     entry["fingerprint"], entry["start"] = fingerprint, vocabulary.state[TEXT_END]
     vocabulary.slots[slot] = item + 1
-    body = wire.write_size(text, entry["start"], end - start, wire.FIXSTR, 32, wire.STR16)
+    body = wire.write_text_header(text, entry["start"], end - start)
     vocabulary.state[TEXT_END] = wire.copy_bytes(data, start, end, text, body)
 
 

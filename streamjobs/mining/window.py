@@ -8,7 +8,7 @@ import numpy as np
 
 from streamjobs.errors import LimitError
 from streamjobs.mining import wire
-from streamjobs.mining.jit import Bytes, Int32s, Int64s, Records, kernel, leaf_kernel
+from streamjobs.mining.jit import Bytes, Int32s, Int64s, Records, direct, kernel, leaf_kernel
 from streamjobs.mining.rows import Rows
 from streamjobs.mining.vocabulary import (
     FREE_IDS,
@@ -128,6 +128,7 @@ def _padded(values: Int32s, more: int) -> Int32s:
     return roomy
 
 
+@direct
 @leaf_kernel
 def _intern(
     vocabulary: Vocabulary, log: Transactions, base: int, data: Bytes, offsets: Int64s, done: int
@@ -165,6 +166,7 @@ def _count_items(data: Bytes, offsets: Int64s) -> int:
     return items
 
 
+@direct
 @leaf_kernel
 def _release(entries: Records, log: Transactions, start: int, stop: int) -> None:
     for item in log.items[log.ends[start] : log.ends[stop]]:
