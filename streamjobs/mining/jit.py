@@ -18,6 +18,7 @@ Bytes = NDArray[np.uint8]
 Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
 Records = NDArray[Any]
+Record = Any  # one of those, which kernels index by field name
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -44,13 +45,15 @@ def direct(compiled: Function) -> Function:
     Every call must pass the types of the first, with contiguous arrays.
     """
 
-    def first_call(*args: Any) -> Any:
+    entry: Any = None
+
+    def call(*args: Any) -> Any:
         nonlocal entry
-        entry = compiled.compile(tuple(map(numba.typeof, args)))  # type: ignore[attr-defined]
+        if entry is None:
+            entry = compiled.compile(tuple(map(numba.typeof, args)))  # type: ignore[attr-defined]
         return entry(*args)
 
-    entry = first_call
-    return cast(Function, lambda *args: entry(*args))
+    return cast(Function, call)
 
 
 def subroutine(function: Function) -> Function:

@@ -212,13 +212,14 @@ def _scatter(
 @hot_loop
 def _link(occurrences: Occurrences, ranked: Transactions) -> None:
     """Sort the occurrences back into transactions. Each end moves up from its start."""
-    ends, rests = ranked.ends, occurrences.rests
+    ends = ranked.ends[1:]
     for rank in range(len(occurrences.ends)):
-        for place in range(np.uint32(occurrences.starts[rank]), np.uint32(occurrences.ends[rank])):
-            after = np.uint32(occurrences.transactions[place] + 1)
-            cell = ends[after]
+        first, last = occurrences.starts[rank], occurrences.ends[rank]
+        rests = occurrences.rests[first:last]
+        for place, transaction in enumerate(occurrences.transactions[first:last]):
+            cell = ends[np.uint32(transaction)]
             ranked.items[np.uint32(cell)] = rank
-            rests[place] = ends[after] = cell + 1
+            rests[place] = ends[np.uint32(transaction)] = cell + 1
 
 
 @hot_loop

@@ -7,6 +7,7 @@ from numba import int64
 
 from streamjobs.mining import bitsets, machine
 from streamjobs.mining.jit import Int32s, Int64s, direct, hot_loop, inline, long_kernel, subroutine
+from streamjobs.mining.machine import LANES
 from streamjobs.mining.matrix import (
     CELL_COST,
     OCCURRENCE_COST,
@@ -19,6 +20,7 @@ from streamjobs.mining.matrix import (
 from streamjobs.mining.outside import Outside
 from streamjobs.mining.search import (
     CELLS_PER_NODE,
+    IS_FULL,
     NODES,
     WORK,
     Found,
@@ -42,7 +44,8 @@ class _Workspace(NamedTuple):
     ids: Int32s  # for each row of bits
     gathered: Int32s  # the rests of the item's transactions, end to end
     positions: Int32s  # of the transaction that each of those came from
-    partners: Int32s  # the ranks that occur with the item
+    partners: Int32s  # the rank of each row of bits
+    ranks: Int32s  # 0, 1, 2, …
     supports: Int64s  # by rank; zero between projections
     row_of: Int32s  # by rank; zero between projections
     scratch: Int64s
@@ -51,25 +54,30 @@ class _Workspace(NamedTuple):
 @direct
 @long_kernel
 def mine_part(
-    matrix: Matrix, goal: Goal, table: Table, part: int, parts: int
-) -> tuple[int, int, bool]:
-    """Write one thread's share of the nodes. Return their end, the work, and if that is all."""
-    room = len(table.nodes) // parts
-    found, stack = part_of(table, part, parts), new_stack(room)
-    complete = _mine_part(matrix, goal, _new_workspace(matrix, room), stack, found, part, parts)
-    return found.cursor[NODES], found.cursor[WORK], complete
+    matrix: Matrix, goal: Goal, table: Table, scratch: int, part: int, parts: int
+) -> tuple[int, int, bool, bool]:
+    """Write one thread's share of the nodes.
+
+    Returns their end, the work, whether they are complete, and if not whether the table is full.
+    """
+    found, space = part_of(table, part, parts), _new_workspace(matrix, scratch)
+    complete = _mine_part(matrix, goal, space, new_stack(scratch), found, part, parts)
+    return found.cursor[NODES], found.cursor[WORK], complete, found.cursor[IS_FULL] > 0
 
 
 @subroutine
 def _new_workspace(matrix: Matrix, room: int) -> _Workspace:
-    ranks = len(matrix.ids) + 1
+    ranks, most = len(matrix.ids) + 1, 0
+    for rank in range(matrix.alone):
+        most = max(most, matrix.occurrences.ends[rank] - matrix.occurrences.starts[rank])
     return _Workspace(
-        new_layout(len(matrix.weights), len(matrix.shared.weights)),
+        new_layout(most, min(most + LANES, len(matrix.shared.weights))),
         bitsets.new_words(room * CELLS_PER_NODE),
         np.empty(ranks, np.int32),
-        np.empty(len(matrix.ranked.items) + 1, np.int32),
-        np.empty(len(matrix.ranked.items) + 1, np.int32),
+        np.empty(room * CELLS_PER_NODE, np.int32),
+        np.empty(room * CELLS_PER_NODE, np.int32),
         np.empty(ranks, np.int32),
+        np.arange(ranks, dtype=np.int32),
         np.zeros(ranks, np.int64),
         np.zeros(ranks, np.int32),
         np.zeros(2 * ranks, np.int64),
@@ -102,18 +110,18 @@ def _project(matrix: Matrix, rank: int, floor: int, space: _Workspace) -> tuple[
     first, last = matrix.occurrences.starts[rank], matrix.occurrences.ends[rank]
     words = lay_out(matrix.occurrences.transactions[first:last], matrix.weights, space.layout)
     cells = _gather(matrix, first, last, space)
+    if cells < 0:
+        return 0, words, 0
     gathered, positions = space.gathered[:cells], space.positions
     supports, row_of = space.supports, space.row_of
 
-    partners = 0
     for cell, other in enumerate(gathered):
-        space.partners[np.uint32(partners)] = other
-        partners += supports[np.uint32(other)] == 0
         supports[np.uint32(other)] += space.layout.weights[np.uint32(positions[cell]) >> 6]
-    rows, space.ids[0] = 1, matrix.ids[rank]
-    for other in space.partners[:partners]:
+    rows, space.ids[0], higher = 1, matrix.ids[rank], space.ranks[rank + 1 :]
+    for other in gathered if cells < len(higher) else higher:
         if supports[np.uint32(other)] >= floor:
             row_of[other], space.ids[rows] = rows * words, matrix.ids[other]
+            space.partners[rows] = other
             rows += 1
         supports[np.uint32(other)] = 0
 
@@ -128,18 +136,23 @@ def _project(matrix: Matrix, rank: int, floor: int, space: _Workspace) -> tuple[
         kept += at > 0
     for cell in range(kept):
         bitsets.add(space.bits, gathered[cell], positions[cell])
-    for other in space.partners[: partners * (rows > 1)]:
+    for other in space.partners[1:rows]:
         row_of[np.uint32(other)] = 0
     return rows, words, cells + OCCURRENCE_COST // CELL_COST * (last - first)
 
 
 @inline
 def _gather(matrix: Matrix, first: int, last: int, space: _Workspace) -> int:
-    """Copy whole vectors, past the end of most rests: a loop of varying length costs more."""
+    """The cells gathered, or -1 if no room.
+
+    It copies whole vectors, past the end of most rests: a loop of varying length costs more.
+    """
     (ranks, ends), cells = matrix.ranked, 0
     rests, transactions = matrix.occurrences.rests, matrix.occurrences.transactions
     for place in range(np.uint32(first), np.uint32(last)):
         start, end = rests[place], ends[np.uint32(transactions[place] + 1)]
+        if cells + end - start + RANKS_A_VECTOR > len(space.gathered):
+            return -1
         position = machine.repeated(space.layout.positions[np.uint32(place - first)] * _BOTH_HALVES)
         copied = 0
         while True:

@@ -34,7 +34,8 @@ class Selection(NamedTuple):
 class Effort(NamedTuple):
     """What a mining took, as a guess for the next."""
 
-    room: int = MIN_ROOM
+    room: int = MIN_ROOM  # in nodes, for each thread
+    scratch: int = MIN_ROOM  # for each thread's search
     work: int = 0
 
 
@@ -48,10 +49,10 @@ class Mined(NamedTuple):
 def mine(matrix: Matrix, goal: Goal, criteria: Criteria, last: Effort) -> Mined:
     """Search until the nodes fit. A search that fills its table raises the floors, or the room."""
     parts = _THREADS if max(matrix.cost, last.work) > _WORK_WORTH_A_THREAD else 1
-    room = max(last.room, len(matrix.ids) + 3)
+    room, scratch = max(last.room, 2 * len(matrix.ids)), max(last.scratch, 2 * len(matrix.ids))
     frequent_cut = closed_cut = False
     while True:
-        table, ends, work, complete = _search(matrix, goal, room, parts)
+        table, ends, work, complete, full = _search(matrix, goal, room, scratch, parts)
         if work > goal.max_work:
             raise LimitError(
                 "this needs more than the work limit; raise min_support or set max_length"
@@ -69,31 +70,38 @@ def mine(matrix: Matrix, goal: Goal, criteria: Criteria, last: Effort) -> Mined:
         if complete and not (criteria.maximal and closed.floor > goal.closed_floor):
             if criteria.maximal:
                 closed = _maximal(table, closed, criteria)
-            return Mined(table, frequent, closed, Effort(_next_room(room, used), work))
+            return Mined(
+                table, frequent, closed, Effort(_next_room(room, used // parts), scratch, work)
+            )
         frequent_cut, closed_cut = frequent.truncated, closed.truncated
         raised = goal._replace(frequent_floor=frequent.floor, closed_floor=closed.floor)
-        if raised == goal or 2 * max(len(frequent.rows), len(closed.rows)) > room * parts:
+        kept = max(len(frequent.rows), len(closed.rows))
+        if full and (raised == goal or 2 * kept > room * parts):
             room *= 4
+        if not (complete or full):
+            scratch *= 4
         goal = raised._replace(max_work=goal.max_work - work)
 
 
 def _next_room(room: int, used: int) -> int:
     """Generous, since room that is never written costs nothing and a second search does."""
-    return max(MIN_ROOM, room * 7 // 8, min(4 * used, used + 200_000))
+    return max(MIN_ROOM, room * 7 // 8, min(3 * used, used + 200_000))
 
 
-def _search(matrix: Matrix, goal: Goal, room: int, parts: int) -> tuple[Table, Int64s, int, bool]:
+def _search(
+    matrix: Matrix, goal: Goal, room: int, scratch: int, parts: int
+) -> tuple[Table, Int64s, int, bool, bool]:
     cells = parts * room * CELLS_PER_NODE
-    if cells > MAX_CELLS:
+    if max(cells, scratch * CELLS_PER_NODE) > MAX_CELLS:
         raise LimitError("the result is too large to hold; lower max_itemsets or set max_length")
     table = Table(np.empty(parts * room, NODE), np.empty(cells, np.int32))
-    tasks = [(matrix, goal, table, part, parts) for part in range(parts)]
+    tasks = [(matrix, goal, table, scratch, part, parts) for part in range(parts)]
     others = [(_pool().submit(mine_part, *task), task) for task in tasks[1:]]
     outcomes = [mine_part(*tasks[0])]
     # A part that no thread has begun is quicker done here than waited for.
     outcomes += [mine_part(*task) if other.cancel() else other.result() for other, task in others]
-    ends, works, completes = zip(*outcomes, strict=True)
-    return table, np.array(ends), sum(works), all(completes)
+    ends, works, completes, fulls = zip(*outcomes, strict=True)
+    return table, np.array(ends), sum(works), all(completes), any(fulls)
 
 
 @cache

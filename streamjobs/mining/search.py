@@ -11,7 +11,7 @@ import numpy as np
 
 from streamjobs.mining import bitsets
 from streamjobs.mining.bitsets import Sparse
-from streamjobs.mining.jit import Int32s, Int64s, Records, hot_loop, inline, subroutine
+from streamjobs.mining.jit import Int32s, Int64s, Record, Records, hot_loop, inline, subroutine
 from streamjobs.mining.machine import LANES
 from streamjobs.mining.outside import Outside, has_common_item, has_frequent_item
 from streamjobs.mining.table import CLOSED, MAXIMAL, OPEN, Table, item_key
@@ -29,7 +29,7 @@ _LEVEL = np.dtype(
         *[(name, "i8") for name in ("fixed", "optional", "key", "kind")],  # and items
     ]
 )
-NODES, NODES_END, CELLS, CELLS_END, WORK = range(5)
+NODES, NODES_END, CELLS, CELLS_END, WORK, IS_FULL = range(6)
 
 
 class Goal(NamedTuple):
@@ -68,7 +68,7 @@ class Found(NamedTuple):
     """Where nodes are written."""
 
     table: Table
-    cursor: Int64s  # NODES, NODES_END, CELLS, CELLS_END, WORK
+    cursor: Int64s  # NODES, NODES_END, CELLS, CELLS_END, WORK, IS_FULL
 
 
 @subroutine
@@ -86,7 +86,7 @@ def new_stack(room: int) -> Stack:
 @subroutine
 def part_of(table: Table, part: int, parts: int) -> Found:
     nodes, cells = len(table.nodes) // parts, len(table.items) // parts
-    cursor = np.zeros(WORK + 1, np.int64)
+    cursor = np.zeros(IS_FULL + 1, np.int64)
     cursor[NODES], cursor[NODES_END] = part * nodes, (part + 1) * nodes
     cursor[CELLS], cursor[CELLS_END] = part * cells, (part + 1) * cells
     return Found(table, cursor)
@@ -143,7 +143,7 @@ def _start(view: Projection, stack: Stack) -> None:
 
 
 @inline
-def _transactions(stack: Stack, level: Records) -> Sparse:
+def _transactions(stack: Stack, level: Record) -> Sparse:
     return Sparse(stack.bits, stack.words, level["first_vector"], level["end_vector"])
 
 
@@ -235,6 +235,7 @@ def _record(view: Projection, goal: Goal, stack: Stack, depth: int, found: Found
     if length < goal.min_length or (kind == OPEN and own["support"] < goal.frequent_floor):
         return True
     if cursor[NODES] == cursor[NODES_END] or start + length > cursor[CELLS_END]:
+        cursor[IS_FULL] = True
         return False
     if goal.maximal and kind == CLOSED and _is_maximal(view, goal, stack, depth):
         kind = MAXIMAL

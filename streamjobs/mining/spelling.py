@@ -1,6 +1,7 @@
 """From item ids to MessagePack, for records and for Python objects alike."""
 
 import numpy as np
+from numba import uint32
 
 from streamjobs.mining import wire
 from streamjobs.mining.jit import Bytes, Int32s, Int64s, direct, hot_loop, inline, kernel
@@ -107,7 +108,7 @@ def write_items(
 ) -> int:
     at = wire.write_array(data, at, end - start)
     for place in range(np.uint32(start), np.uint32(end)):
-        item = np.uint32(items[place])
+        item = uint32(items[place])
         text, size = vocabulary.entries[item]["start"], encoded_size(vocabulary, item)
         store_word(data, at, load_word(vocabulary.text, text))
         offset = 8

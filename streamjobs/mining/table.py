@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamjobs.mining.jit import Int32s, Records, direct, hot_loop, inline, kernel
+from streamjobs.mining.jit import Int32s, Record, Records, direct, hot_loop, inline, kernel
 
 NODE = np.dtype(
     [
@@ -42,7 +42,7 @@ def item_key(item: int) -> int:
 
 
 @inline
-def sets_in(node: Records, min_length: int, max_length: int) -> float:
+def sets_in(node: Record, min_length: int, max_length: int) -> float:
     """How many of a node's sets have such a length. A float, since it can pass 2^63."""
     optional = node["optional"]
     fixed = node["length"] - optional
@@ -86,7 +86,7 @@ def select(chosen: Nodes) -> Table:
 
 
 @inline
-def copy_items(table: Table, node: Records, target: Int32s, at: int) -> int:
+def copy_items(table: Table, node: Record, target: Int32s, at: int) -> int:
     start = node["start"]
     for place in range(node["length"]):
         target[at + place] = table.items[start + place]
@@ -188,7 +188,7 @@ def _shell_sort(values: Int32s, length: int) -> None:
 
 
 @inline
-def find(slots: Int32s, held: Table, other: Table, wanted: Records, marks: Int32s) -> int:
+def find(slots: Int32s, held: Table, other: Table, wanted: Record, marks: Int32s) -> int:
     """The slot that names, as row + 1, the held node with the full set of `wanted`; or a free one.
 
     `marks` has a place for every item id. Its last place counts the checks made with it.
