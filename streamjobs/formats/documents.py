@@ -20,13 +20,15 @@ PARSE_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError, Unusable)
 class Layout:
     """A struct of the top-level fields that a shape reads, so that the others are never built."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, raw_items: bool = False) -> None:
+        """With `raw_items`, the items are not built either: they stay encoded."""
         self.items = shape.items
+        raw = {shape.items.head: msgspec.Raw} if shape.items and raw_items else {}
         heads = dict.fromkeys(path.head for path in shape.paths.values())
         self.slots = {head: f"field_{number}" for number, head in enumerate(heads)}
         self.struct = msgspec.defstruct(
             "Document",
-            [(slot, Any, ABSENT) for slot in self.slots.values()],
+            [(slot, raw.get(head, Any), ABSENT) for head, slot in self.slots.items()],
             rename={slot: head for head, slot in self.slots.items()},
             gc=False,
         )

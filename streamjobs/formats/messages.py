@@ -16,6 +16,7 @@ from streamjobs.formats.documents import PARSE_ERRORS, Documents, Layout, unread
 from streamjobs.formats.paths import FieldPath
 from streamjobs.formats.shape import Decoded, Rejected, Shape
 from streamjobs.formats.values import Unusable
+from streamjobs.mining.rows import RowError, Rows
 
 __all__ = ["Decoded", "Message", "MessageDecoder", "Rejected"]
 
@@ -39,13 +40,15 @@ class MessageDecoder:
         self._shape = Shape(settings)
         self._layout = Layout(self._shape)
         self._seen = self._failed = 0.0
-        self.registry = None
+        self.registry = self._parse_raw = None
         if settings.registry:
             from streamjobs.formats.registry import Registry
 
             self.registry = Registry(settings)
         else:
             self._parse = self._layout.parser(settings.format)
+        if settings.format == "msgpack" and self._shape.has_plain_items:
+            self._parse_raw = Layout(self._shape, raw_items=True).parser(settings.format)
 
     def decode(self, messages: Sequence[Message]) -> Decoded:
         """Blocks while it fetches a schema.
@@ -74,7 +77,7 @@ class MessageDecoder:
         with suppress(TypeError, *PARSE_ERRORS):  # the usual case, with no Python call a message
             largest = max(map(len, values), default=0)
             if not self.registry and largest <= self._settings.max_message_bytes:
-                return list(map(self._parse, values)), {}, []
+                return self._with_raw_items(values) or list(map(self._parse, values)), {}, []
 
         documents: list[Any] = [self._layout.struct()] * len(messages)
         faults, tombstones = {}, []
@@ -87,6 +90,16 @@ class MessageDecoder:
             except PARSE_ERRORS as error:
                 faults[index] = unreadable(error, self._settings.format)
         return documents, faults, tombstones
+
+    def _with_raw_items(self, values: list[bytes]) -> list[Any] | None:
+        """MessagePack items are rows already. If all are usable, no string is made of them."""
+        if self._parse_raw and self._shape.items:
+            with suppress(RowError, *PARSE_ERRORS):
+                documents = list(map(self._parse_raw, values))
+                items = Documents(self._layout, documents).column(self._shape.items)
+                Rows.of(items.values).check_text()
+                return documents
+        return None
 
     def _parse_one(self, value: bytes | None, message: Message) -> Any:
         if value is None:

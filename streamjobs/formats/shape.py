@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamjobs.config import InputConfig
@@ -23,6 +24,8 @@ from streamjobs.formats.values import (
 )
 from streamjobs.mining.rows import MAX_ITEM_BYTES, Rows
 from streamjobs.pipeline.events import Events
+
+SHORT_NAME = MAX_ITEM_BYTES // 4  # characters that are within the limit in any script
 
 
 class Rejected(NamedTuple):
@@ -58,6 +61,14 @@ class Shape:
     def _path_if_set(self, text: str | None) -> FieldPath | None:
         return self._path(text) if text else None
 
+    @property
+    def has_plain_items(self) -> bool:
+        """Whether the items are a top-level list that serves no other purpose."""
+        if not self.items or self.items.rest or self.order or self.settings.item_separator:
+            return False
+        others = [self.key, self.time, *self._attributes, *(path for path, _ in self._conditions)]
+        return all(path.head != self.items.head for path in others if path)
+
     def extract(
         self,
         records: Records,
@@ -73,8 +84,8 @@ class Shape:
         ]
         if self.items:
             parts.append(sieve.encode("items", self.items, self._read_items(sieve, self.items)))
-        keys = self.key and sieve.read("key", self.key, _as_name, "")
-        orders = self.order and sieve.read("transaction", self.order, _as_name, "")
+        keys = self.key and sieve.read_names("key", self.key)
+        orders = self.order and sieve.read_names("transaction", self.order)
         times = self.time and sieve.read("time", self.time, self._times.read_ms, 0)
 
         kept, rejected = sieve.verdict()
@@ -88,7 +99,7 @@ class Shape:
 
     def _read_items(self, sieve: "_Sieve", path: FieldPath) -> Column:
         column = sieve.records.column(path)
-        if set(map(type, column.values)) <= {list}:
+        if set(map(type, column.values)) <= {list, msgspec.Raw}:
             return column
         return sieve.note("items", path, column.map(self._as_items, []))
 
@@ -141,6 +152,12 @@ class _Sieve:
     ) -> Column:
         return self.note(setting, path, self.records.column(path).map(convert, stand_in))
 
+    def read_names(self, setting: str, path: FieldPath) -> Column:
+        column = self.records.column(path)
+        if set(map(type, column.values)) == {str} and max(map(len, column.values)) <= SHORT_NAME:
+            return column
+        return self.note(setting, path, column.map(_as_name, ""))
+
     def encode(self, setting: str, path: FieldPath, lists: Column) -> tuple[Rows, Column]:
         """One row for each of the column's values, with an empty one in place of a bad one."""
         rows, refused = Rows.sift(lists.values)
@@ -167,7 +184,7 @@ class _Sieve:
 def _as_name(value: Any) -> str:
     """A window's key or an order's id."""
     text = value if type(value) is str else as_text(value)
-    if len(text) > MAX_ITEM_BYTES // 4 and len(text.encode()) > MAX_ITEM_BYTES:
+    if len(text) > SHORT_NAME and len(text.encode()) > MAX_ITEM_BYTES:
         raise refusal(text, f"longer than the limit of {MAX_ITEM_BYTES:,} bytes", "too_large")
     return text
 

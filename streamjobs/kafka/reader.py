@@ -15,6 +15,7 @@ from streamjobs.kafka.topics import Partition
 class Appetite(NamedTuple):
     max_messages: int
     prefetch_mb: int  # all that piles up in memory when the job falls behind
+    fetch_kb: int  # from one partition at a time; it is unpacked whole
     linger_s: float  # after the first message, so that a commit carries more than one
 
 
@@ -42,6 +43,8 @@ class Reader:
         fixed = {"enable.partition.eof": True, "auto.offset.reset": "error"}
         tuning = {
             "queued.max.messages.kbytes": appetite.prefetch_mb << 10,
+            "queued.min.messages": appetite.max_messages,
+            "max.partition.fetch.bytes": appetite.fetch_kb << 10,
             "fetch.wait.max.ms": 100,
         }
         self._consumer = new_consumer(config, fixed, tuning)

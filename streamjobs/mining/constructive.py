@@ -12,7 +12,7 @@ import numpy as np
 from streamjobs.mining.counted import ADDED, REMOVED, UPDATED, CountedSets
 from streamjobs.mining.matrix import Shaping
 from streamjobs.mining.question import Question
-from streamjobs.mining.remine import MIN_ROOM
+from streamjobs.mining.remine import MIN_SCRATCH
 from streamjobs.mining.results import Changes, Itemsets
 from streamjobs.mining.search import CELLS_PER_NODE, Goal
 from streamjobs.mining.table import MAX_CELLS, Table
@@ -32,7 +32,7 @@ class ConstructiveSet:
 
     def __init__(self, window: Window, last: dict[str, Itemsets], floor: int) -> None:
         """Start from the result that the window had, at this floor, before its new rows."""
-        self._window, self._room = window, MIN_ROOM
+        self._window, self._room = window, MIN_SCRATCH
         self._new_index()
         self._outputs = {
             name: CountedSets(itemsets.nodes, floor, self._index) for name, itemsets in last.items()

@@ -205,4 +205,4 @@ def warm_up() -> None:
         slide = miner.push([["a", "b"]])
     miner.counts(slide.closed)
     slide.changes.updated.pack()
-    Rows.from_bytes(bytes(Rows.of([["a"]]).take([0]).merge([0])))
+    Rows.from_bytes(bytes(Rows.of([["a"]]).take([0]).merge([0]))).check_text()

@@ -17,7 +17,7 @@ from streamjobs.mining.search import CELLS_PER_NODE, NEVER, Goal
 from streamjobs.mining.settings import Criteria
 from streamjobs.mining.table import MAX_CELLS, MAXIMAL, NODE, OPEN, Table, sets_in
 
-MIN_ROOM = 256
+MIN_ROOM, MIN_SCRATCH = 32, 256
 _THREADS = min(numba.config.NUMBA_NUM_THREADS, 4)
 _WORK_WORTH_A_THREAD = 6_000_000
 
@@ -35,7 +35,7 @@ class Effort(NamedTuple):
     """What a mining took, as a guess for the next."""
 
     room: int = MIN_ROOM  # in nodes, for each thread
-    scratch: int = MIN_ROOM  # for each thread's search
+    scratch: int = MIN_SCRATCH  # for each thread's search
     work: int = 0
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from streamjobs.errors import InputError
 from streamjobs.mining import wire
-from streamjobs.mining.jit import Bytes, Int64s, direct, inline, kernel
+from streamjobs.mining.jit import Bytes, Int64s, direct, hot_loop, inline, kernel
 
 MAX_ITEMS = 10_000  # in a transaction
 MAX_ITEM_BYTES = 4096
@@ -65,19 +65,18 @@ class Rows:
     @classmethod
     def sift(cls, transactions: Sequence[Iterable[Any]]) -> tuple["Rows", dict[int, str]]:
         """The usable transactions, and why each of the others is not, by its index."""
-        reasons: dict[int, str] = {}
-
-        def halve(start: int, stop: int) -> list[Rows]:
+        usable, reasons, untried = [], {}, [(0, len(transactions))]
+        while untried:
+            start, stop = untried.pop()
             try:
-                return [cls.of(transactions[start:stop])]
+                usable.append(cls.of(transactions[start:stop]))
             except RowError as error:
-                if stop - start == 1:
+                middle = (start + stop) // 2
+                if middle == start:
                     reasons[start] = error.reason
-                    return []
-            middle = (start + stop) // 2
-            return halve(start, middle) + halve(middle, stop)
-
-        return cls.concat(halve(0, len(transactions))), reasons
+                else:
+                    untried += [(middle, stop), (start, middle)]
+        return cls.concat(usable), reasons
 
     @classmethod
     def from_bytes(cls, encoded: bytes | bytearray | memoryview) -> Self:
@@ -124,6 +123,10 @@ class Rows:
         """One row for each run of rows, from a start up to the next."""
         bounds = np.append(np.asarray(group_starts, np.int64), len(self))
         return Rows(*_merge(self.data, self.offsets, bounds))
+
+    def check_text(self) -> None:
+        """Raise `UnicodeError` unless every item is UTF-8, as bytes from outside may not be."""
+        str(_texts(self.data, self.offsets).data, "utf-8")
 
     def tolist(self) -> list[list[str | int | None]]:
         header = bytes([wire.ARRAY32]) + len(self).to_bytes(4)
@@ -190,6 +193,29 @@ def _end_of_row(data: Bytes, at: int, max_items: int) -> int:
         if at - start > MAX_ITEM_BYTES:
             return _TOO_LONG
     return at if at <= len(data) else _CUT_SHORT
+
+
+@kernel
+def _texts(data: Bytes, offsets: Int64s) -> Bytes:
+    """The bytes of the rows, with all that is not text set to zero."""
+    texts = data[: offsets[-1]].copy()
+    texts[: offsets[0]] = 0
+    _blank_headers(texts, offsets)
+    return texts
+
+
+@hot_loop
+def _blank_headers(data: Bytes, offsets: Int64s) -> None:
+    for at in offsets[:-1]:
+        length, start = wire.read_array(data, at)
+        end = start
+        for item in range(length + 1):
+            while at < start:
+                data[at], at = 0, at + 1
+            if item < length:
+                at = end
+                kind, start, end = wire.read_item(data, at)
+                start = start if kind == wire.TEXT else end
 
 
 @kernel

@@ -62,7 +62,7 @@ def read(file: File) -> SavedWindow:
         rows = Rows.from_bytes(body.transactions)
         if len(rows) != sum(body.batch_sizes):
             raise ValueError("its batches do not add up")
-        rows.tolist()  # checks the text
+        rows.check_text()
         bounds = pairwise(accumulate(body.batch_sizes, initial=0))
         batches = [rows[start:stop] for start, stop in bounds]
         return SavedWindow(WindowModel(**body.window), Criteria(**body.mining), batches)

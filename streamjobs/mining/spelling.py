@@ -1,13 +1,12 @@
 """From item ids to MessagePack, for records and for Python objects alike."""
 
 import numpy as np
-from numba import uint32
 
 from streamjobs.mining import wire
 from streamjobs.mining.jit import Bytes, Int32s, Int64s, direct, hot_loop, inline, kernel
 from streamjobs.mining.machine import float_bits, load_word, store_word
 from streamjobs.mining.table import Nodes, Table, expand, select
-from streamjobs.mining.vocabulary import Vocabulary, encoded_size, sort_items, text_key
+from streamjobs.mining.vocabulary import Vocabulary, sort_items, text_key, text_size
 from streamjobs.mining.window import Transactions
 
 # What comes before the items, the count and the support: in a map, and in a plain array.
@@ -96,9 +95,10 @@ def pack_rows(vocabulary: Vocabulary, rows: Transactions) -> tuple[Bytes, Int64s
 
 @inline
 def items_size(vocabulary: Vocabulary, items: Int32s, start: int, end: int) -> int:
-    size = 0
+    """At least the bytes that these items take when written."""
+    size = 3 * (end - start)
     for place in range(np.uint32(start), np.uint32(end)):
-        size += encoded_size(vocabulary, items[place])
+        size += text_size(vocabulary.entries[np.uint32(items[place])]["fingerprint"])
     return size
 
 
@@ -108,12 +108,13 @@ def write_items(
 ) -> int:
     at = wire.write_array(data, at, end - start)
     for place in range(np.uint32(start), np.uint32(end)):
-        item = uint32(items[place])
-        text, size = vocabulary.entries[item]["start"], encoded_size(vocabulary, item)
-        store_word(data, at, load_word(vocabulary.text, text))
-        offset = 8
-        while offset < size:
-            store_word(data, at + offset, load_word(vocabulary.text, text + offset))
-            offset += 8
+        entry = vocabulary.entries[np.uint32(items[place])]
+        size = text_size(entry["fingerprint"])
+        at = wire.write_size(data, at, size, wire.FIXSTR, 32, wire.STR16)
+        if entry["fingerprint"] >= 0:
+            store_word(data, at, entry["fingerprint"])
+        else:
+            for offset in range(0, size, 8):
+                store_word(data, at + offset, load_word(vocabulary.text, entry["start"] + offset))
         at += size
     return at

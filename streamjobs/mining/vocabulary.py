@@ -7,7 +7,16 @@ import numpy as np
 
 from streamjobs.errors import LimitError
 from streamjobs.mining import wire
-from streamjobs.mining.jit import Bytes, Int32s, Int64s, Records, inline, kernel, subroutine
+from streamjobs.mining.jit import (
+    Bytes,
+    Int32s,
+    Int64s,
+    Records,
+    inline,
+    kernel,
+    leaf_kernel,
+    subroutine,
+)
 from streamjobs.mining.machine import load_word, swap_bytes
 
 ENTRY = np.dtype([("fingerprint", "i8"), ("count", "i4"), ("start", "i4")])
@@ -26,7 +35,7 @@ class Vocabulary(NamedTuple):
 
     entries: Records  # by id; `count` is of transactions, and `start` 0 marks a free id
     slots: Int32s  # id + 1, by linear probing
-    text: Bytes  # MessagePack strings
+    text: Bytes  # of the long items; a short one is its own fingerprint
     state: Int64s
 
 
@@ -38,14 +47,17 @@ def new_vocabulary() -> Vocabulary:
 
 def renewed(old: Vocabulary, more_ids: int, more_bytes: int) -> Vocabulary:
     """A copy of the items still in use, with room for more."""
-    live, live_bytes = _measure(old)
-    ids = max(len(old.entries), live + max(live // 2, more_ids, 64))
-    text_bytes = _TEXT_START + max(2 * live_bytes, 8 * ids) + 2 * more_bytes + wire.SLACK
+    live, live_bytes = _measure(old.entries)
+    ids = max(len(old.entries), live + max(live // 3, more_ids, 64))
+    text_bytes = _TEXT_START + live_bytes * ids // max(live, 1) + 2 * more_bytes + 512 + wire.SLACK
     if text_bytes >= 2**31:
         raise LimitError("the window's item names take more than 1 GiB")
     state = np.array([old.state[SEED], 0, ids - live, _TEXT_START])
     new = Vocabulary(
-        np.zeros(ids, ENTRY), np.zeros(2 * ids, np.int32), np.zeros(text_bytes, np.uint8), state
+        np.zeros(ids, ENTRY),
+        np.zeros(ids * 7 // 4, np.int32),
+        np.zeros(text_bytes, np.uint8),
+        state,
     )
     _carry_over(old, new)
     return new
@@ -53,8 +65,8 @@ def renewed(old: Vocabulary, more_ids: int, more_bytes: int) -> Vocabulary:
 
 @inline
 def has_room(vocabulary: Vocabulary, items: int, encoded_bytes: int) -> bool:
-    # One byte can grow to four: the integer -32 becomes a header and three characters.
-    text_end = vocabulary.state[TEXT_END] + 4 * encoded_bytes + wire.SLACK
+    # As text, an integer can take over twice the bytes.
+    text_end = vocabulary.state[TEXT_END] + 3 * encoded_bytes + wire.SLACK
     return bool(items <= vocabulary.state[FREE_IDS] and text_end <= len(vocabulary.text))
 
 
@@ -84,7 +96,7 @@ def read_id(vocabulary: Vocabulary, data: Bytes, at: int, admit: bool) -> tuple[
         item += 1
     vocabulary.state[NEXT_ID] = item + 1
     vocabulary.state[FREE_IDS] -= 1
-    _enter(vocabulary, item, slot, fingerprint, data, start, end)
+    _enter(vocabulary, item, slot, fingerprint, data, start)
     return item, after
 
 
@@ -102,18 +114,18 @@ def look_up(vocabulary: Vocabulary, data: Bytes, offsets: Int64s) -> tuple[Int32
 
 
 @inline
-def encoded_size(vocabulary: Vocabulary, item: int) -> int:
-    fingerprint = vocabulary.entries[np.uint32(item)]["fingerprint"]
-    size = fingerprint >> 56 if fingerprint >= 0 else fingerprint & (1 << _SIZE_BITS) - 1
-    return int(size + wire.text_header_size(size))
+def text_size(fingerprint: int) -> int:
+    return fingerprint >> 56 if fingerprint >= 0 else fingerprint & (1 << _SIZE_BITS) - 1
 
 
 @inline
 def text_key(vocabulary: Vocabulary, item: int) -> int:
-    """A number that sorts as the item's first seven bytes do."""
-    _, start, end = wire.read_item(vocabulary.text, vocabulary.entries[item]["start"])
-    head = load_word(vocabulary.text, start) & (1 << 8 * min(end - start, 7)) - 1
-    return int(swap_bytes(head << 8))
+    """A number that sorts as the item's first seven bytes do, and then as its size up to 8."""
+    entry = vocabulary.entries[item]
+    word = entry["fingerprint"]
+    if word < 0:
+        word = load_word(vocabulary.text, entry["start"]) & (1 << 56) - 1 | 8 << 56
+    return int(swap_bytes(word << 8) << 4 | word >> 56)
 
 
 @subroutine
@@ -139,9 +151,7 @@ def _merge_runs(
             if left < middle and right < end:
                 order = keys[items[left]] - keys[items[right]]
                 if order == 0:
-                    text, other = vocabulary.text, vocabulary.entries[items[right]]["start"]
-                    _, text_start, text_end = wire.read_item(text, other)
-                    order = _compare(vocabulary, items[left], text, text_start, text_end)
+                    order = _compare(vocabulary, items[left], items[right])
                 from_left = order < 0
             merged[place] = items[left if from_left else right]
             left, right = left + from_left, right + 1 - from_left
@@ -179,7 +189,7 @@ def _first_slot(vocabulary: Vocabulary, fingerprint: int) -> int:
 def _equals(vocabulary: Vocabulary, item: int, data: Bytes, start: int, end: int) -> bool:
     """Whether the item, which has the same size of at least a word, is this text."""
     size, differences, at = end - start, 0, 0
-    own = vocabulary.entries[item]["start"] + wire.text_header_size(size)
+    own = vocabulary.entries[item]["start"]
     while at < size:
         for _ in range(_WORDS_A_STEP):
             word = min(at, size - 8)
@@ -189,55 +199,46 @@ def _equals(vocabulary: Vocabulary, item: int, data: Bytes, start: int, end: int
 
 
 @inline
-def _compare(vocabulary: Vocabulary, item: int, data: Bytes, start: int, end: int) -> int:
-    """Negative, zero or positive, as the item sorts before, with or after the text."""
-    text = vocabulary.text
-    _, own, own_end = wire.read_item(text, vocabulary.entries[item]["start"])
-    shorter, at = min(own_end - own, end - start), 0
-    while at + 8 <= shorter and load_word(text, own + at) == load_word(data, start + at):
-        at += 8
-    while at < shorter and text[own + at] == data[start + at]:
-        at += 1
-    if at < shorter:
-        return int(np.int64(text[own + at]) - data[start + at])
-    return (own_end - own) - (end - start)
+def _compare(vocabulary: Vocabulary, first: int, second: int) -> int:
+    """Negative or positive, as the first item's text sorts before or after the second's."""
+    order = text_key(vocabulary, first) - text_key(vocabulary, second)
+    if order:
+        return order
+    text, one, other = vocabulary.text, vocabulary.entries[first], vocabulary.entries[second]
+    size, other_size = text_size(one["fingerprint"]), text_size(other["fingerprint"])
+    for at in range(7, min(size, other_size)):
+        if text[one["start"] + at] != text[other["start"] + at]:
+            return int(np.int64(text[one["start"] + at]) - text[other["start"] + at])
+    return size - other_size
 
 
 @inline
 def _enter(
-    vocabulary: Vocabulary,
-    item: int,
-    slot: int,
-    fingerprint: int,
-    data: Bytes,
-    start: int,
-    end: int,
+    vocabulary: Vocabulary, item: int, slot: int, fingerprint: int, data: Bytes, start: int
 ) -> None:
-    entry, text = vocabulary.entries[item], vocabulary.text
-    entry["fingerprint"], entry["start"] = fingerprint, vocabulary.state[TEXT_END]
-    vocabulary.slots[slot] = item + 1
-    body = wire.write_text_header(text, entry["start"], end - start)
-    vocabulary.state[TEXT_END] = wire.copy_bytes(data, start, end, text, body)
+    entry, at = vocabulary.entries[item], vocabulary.state[TEXT_END]
+    entry["fingerprint"], entry["start"], vocabulary.slots[slot] = fingerprint, at, item + 1
+    if fingerprint < 0:
+        end = start + text_size(fingerprint)
+        vocabulary.state[TEXT_END] = wire.copy_bytes(data, start, end, vocabulary.text, at)
 
 
 @kernel
-def _measure(vocabulary: Vocabulary) -> tuple[int, int]:
+def _measure(entries: Records) -> tuple[int, int]:
     live = live_bytes = 0
-    for item in range(len(vocabulary.entries)):
-        if vocabulary.entries[item]["count"]:
-            live += 1
-            live_bytes += encoded_size(vocabulary, item)
+    for entry in entries:
+        fingerprint, is_live = entry["fingerprint"], entry["count"] > 0
+        live += is_live
+        live_bytes += (is_live & (fingerprint < 0)) * text_size(fingerprint)
     return live, live_bytes
 
 
-@kernel
+@leaf_kernel
 def _carry_over(old: Vocabulary, new: Vocabulary) -> None:
-    for item in range(len(old.entries)):
-        entry = old.entries[item]
+    for item, entry in enumerate(old.entries):
         if entry["count"]:
             slot = _first_slot(new, entry["fingerprint"])
             while new.slots[slot]:
                 slot = slot + 1 if slot + 1 < len(new.slots) else 0
-            _, start, end = wire.read_item(old.text, entry["start"])
-            _enter(new, item, slot, entry["fingerprint"], old.text, start, end)
+            _enter(new, item, slot, entry["fingerprint"], old.text, entry["start"])
             new.entries[item]["count"] = entry["count"]

@@ -106,7 +106,7 @@ class Window:
             self._compact(written, rows, items)
         else:
             row = batch.offsets[done : done + 2]
-            more_bytes = 4 * int(row[1] - row[0])
+            more_bytes = 3 * int(row[1] - row[0])
             self.vocabulary = renewed(self.vocabulary, _count_items(batch.data, row), more_bytes)
 
     def _compact(self, written: int, more_rows: int, more_items: int) -> None:

@@ -71,17 +71,6 @@ def write_size(data: Bytes, at: int, size: int, fix_tag: int, fix_limit: int, ta
 
 
 @inline
-def write_text_header(data: Bytes, at: int, size: int) -> int:
-    return write_size(data, at, size, FIXSTR, 32, STR16)
-
-
-@inline
-def text_header_size(size: int) -> int:
-    """For text under 64 KiB."""
-    return 1 if size < 32 else 3
-
-
-@inline
 def write_array(data: Bytes, at: int, length: int) -> int:
     return write_size(data, at, length, FIXARRAY, 16, ARRAY16)
 

@@ -1,3 +1,4 @@
+import gc
 from datetime import UTC, datetime
 
 import msgspec
@@ -203,3 +204,20 @@ def test_a_burst_of_bad_messages_after_good_ones_does_not_stop_the_job():
 
 def test_max_bad_share_of_one_never_stops():
     assert len(decode(*[b"?"] * 500, max_bad_share=1).rejected) == 500
+
+
+@pytest.mark.parametrize("bad", [b"\x81\xa5items\x91\xa1\xff", {"items": [1.5]}, {}, ["a", 1.5]])
+def test_one_bad_message_among_plain_ones_is_rejected_alone(bad):
+    decoded = decode({"items": ["é", 200, None]}, bad, {"items": []})
+    assert (baskets(decoded.events), list(reasons(decoded))) == ([{"é", "200"}, set()], [1])
+
+
+@pytest.mark.parametrize("last", [{"items": ["b"]}, {"items": [1.5]}, {}, b"\xc1"])
+def test_decoding_leaves_nothing_for_the_cycle_collector(last):
+    """A worker seldom runs it, so a cycle would keep whole polls in memory."""
+    decoder = MessageDecoder(InputConfig())
+    values = [pack({"items": ["a"]}), last if type(last) is bytes else pack(last)]
+    decoder.decode(list(map(message, values)))
+    gc.collect()
+    decoder.decode(list(map(message, values)))
+    assert gc.collect() == 0

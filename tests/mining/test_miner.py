@@ -280,7 +280,7 @@ def test_version_1_of_the_saved_window_opens():
         (saved_file(streamjobs_window=2), "version 2"),
         (saved_file(batch_sizes=[5]), "do not add up"),
         (saved_file(transactions=b"\x93\xa5a"), "ends inside"),
-        (saved_file(transactions=b"\x91\xa1\xff\x90"), "UTF-8"),
+        (saved_file(transactions=b"\x91\xa1\xff\x90"), "utf-8"),
     ],
 )
 def test_a_damaged_saved_window_is_refused(file, cause):
