@@ -1,8 +1,9 @@
 PYTHON ?= python3
+ONLY ?= batch_slides single_slides rules limits formats kafka_throughput
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test installs lint setup lock broker chaos
+.PHONY: demo test installs lint setup lock broker chaos bench
 
 demo: .venv/runtime ## Run the whole job on an embedded broker
 	$(BIN)/streamjobs demo $(ARGS)
@@ -15,6 +16,9 @@ broker: .venv/runtime ## Serve Apache Kafka on 127.0.0.1:9092; needs Java 17 and
 
 chaos: setup ## Run the long fault suite; ARGS="--faults 200 --seed 1"
 	$(BIN)/python -m tests.chaos.suite $(ARGS)
+
+bench: setup ## Run the benchmarks; ONLY="batch_slides rules" picks some
+	for name in $(ONLY); do $(BIN)/python -m benchmarks.$$name || exit; done
 
 installs: setup ## Try the image's steps, a wheel and a git URL; PYTHONS="python3.11 python3.13"
 	$(BIN)/pytest --verbose tests/deploy/installs.py $(ARGS)

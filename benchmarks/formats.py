@@ -21,8 +21,8 @@ from tests.support.inputs import ENCODERS, EXAMPLES, baskets, message
 MESSAGES = 50_000
 MESSAGES_A_CALL = 5000
 RUNS = 3
-# At a count of 10, January has more frequent sets than pyfim can list, so that row has none.
-MINING = [("40", "frequent,closed"), ("10", "closed")]
+# At a count of 10, January has more frequent sets than the budget, and both sides cut them.
+MINING = [("10", "frequent,closed"), ("10", "closed"), ("40", "frequent,closed")]
 
 
 def plain(number, basket):
@@ -83,14 +83,14 @@ def run(folder, *arguments):
 
 
 def printed_sets(folder):
-    """The hashes of the sets that the last command printed, by slide and list."""
-    sets = defaultdict(set)
+    """A checksum of the sets that the last command printed, by slide and list."""
+    sets = defaultdict(int)
     with (folder / "output").open("rb") as file:
         for record in map(json.loads, file):
             for name in ("itemsets", "added", "updated", "removed"):
                 for each in record.get(name, ()):
                     values = *each["items"], each["count"], each["support"]
-                    sets[record["slide"], name].add(hash(values))
+                    sets[record["slide"], name] += hash(values)
     return sets
 
 

@@ -3,6 +3,7 @@
 Uses the broker in KAFKA_BOOTSTRAP, or starts one. Linux only.
 """
 
+import multiprocessing
 import os
 import tempfile
 import threading
@@ -32,6 +33,7 @@ from tests.support.jobs import Job, eventually
 
 PARTITIONS = 4
 HOUR_S = 3600
+FRESH = multiprocessing.get_context("spawn")  # a forked worker would seem to hold less memory
 
 
 class Workload(NamedTuple):
@@ -104,7 +106,7 @@ def memory(new_job, count):
     eras = (f"-{era}" for era in range(count))
     messages = ({"items": [item + era for item in row]} for era in eras for row in rows)
     with new_job(Workload(20, 2000, 0.002)) as job:
-        worker = job.start()
+        worker = job.start(processes=FRESH)
         for step in range(1, 11):
             _send(job, messages, tenth)
             job.catch_up(HOUR_S)
@@ -116,7 +118,7 @@ def restore(new_job, count):
         job.configure(state={"partitions": 1})
         _send(job, _messages(workload), count)
         for _ in ("fill the window", "restore it"):
-            worker = job.start()
+            worker = job.start(processes=FRESH)
             eventually(worker.is_ready)
             job.catch_up(HOUR_S)
             seconds = worker.metric("restore_seconds_sum", stage="mine")
@@ -144,7 +146,7 @@ def _send(job, messages, count, rate=None):
 def _time_worker(job, count):
     """From the first message decoded, which is before the first slide, to the last commit."""
     marks = job.folder / f"{job.name}.marks"
-    worker = job.start(prepare=partial(_leave_marks, marks))
+    worker = job.start(prepare=partial(_leave_marks, marks), processes=FRESH)
     while worker.metric("messages_total") < count:
         assert worker.process.is_alive(), worker.log
         time.sleep(1)

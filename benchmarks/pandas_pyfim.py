@@ -11,7 +11,7 @@ from collections import Counter
 import fim
 import pandas
 
-DAYS, PERCENT = 30, 2
+DAYS, PERCENT, BUDGET = 30, 2, 1_000_000
 
 
 def daily_batches(path):
@@ -35,8 +35,28 @@ def slides(batches, weights, percent, least_support=1, targets="sc"):
                 window[row] += weight
         least = max(least_support, -(-window.total() * percent // 100))
         window[()] += 1  # pyfim leaves out sets that are in every transaction
-        found = (fim.eclat(dict(window), target=target, supp=-least) for target in targets)
-        yield [{tuple(sorted(items)): support for items, support in sets} for sets in found]
+        closed = mined(dict(window), "c", least)
+        if "s" not in targets:
+            yield [closed]
+            continue
+        if sum(2 ** len(items) for items in closed) > BUDGET:  # else they surely fit
+            least = within_budget(dict(window), least)
+        yield [mined(dict(window), "s", least), closed]
+
+
+def mined(window, target, least):
+    return {tuple(sorted(items)): s for items, s in fim.eclat(window, target=target, supp=-least)}
+
+
+def within_budget(window, least):
+    """The least support at which the frequent sets fit, found by counting without listing."""
+    by_support, sets = Counter(), 0
+    for (_, support), number in fim.eclat(window, supp=-least, report="#").items():
+        by_support[support] += number
+    for support in sorted(by_support, reverse=True):
+        if (sets := sets + by_support[support]) > BUDGET:
+            return support + 1
+    return least
 
 
 def records(pairs):

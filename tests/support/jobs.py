@@ -36,14 +36,14 @@ def eventually(condition, timeout_s=90):
 class WorkerProcess:
     """`streamjobs run` in a process of its own."""
 
-    def __init__(self, config_path, log_path, environment, prepare):
+    def __init__(self, config_path, log_path, environment, prepare, processes):
         (self.port,) = free_ports(1)
         self._log_path = log_path
         self.meant_to_fail = False
         log_path.touch()
         environment = {"STREAMJOBS_HTTP__PORT": str(self.port), **environment}
         arguments = config_path, log_path, environment, prepare
-        self.process = PROCESSES.Process(target=_run, args=arguments, daemon=True)
+        self.process = processes.Process(target=_run, args=arguments, daemon=True)
         self.process.start()
         self.pid = self.process.pid
 
@@ -136,10 +136,10 @@ class Job:
             ]
         self.path.write_text("\n".join(lines))
 
-    def start(self, environment=None, prepare=None):
+    def start(self, environment=None, prepare=None, processes=PROCESSES):
         """`prepare`, a function that can be pickled, runs in the worker before the command."""
         log_path = self.folder / f"{self.name}-{next(self._serials)}.log"
-        self.workers.append(WorkerProcess(self.path, log_path, environment or {}, prepare))
+        self.workers.append(WorkerProcess(self.path, log_path, environment or {}, prepare, processes))
         return self.workers[-1]
 
     def send(self, values, partition=0, flush=True, **options):
