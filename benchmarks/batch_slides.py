@@ -53,7 +53,7 @@ OTHER = [
     Workload("retail", 300, 200, 0.003),
     Workload("T10I4D100K", 5, 10000, 0.01),
     Workload("T10I4D100K", 10, 1000, 0.001),
-    Workload("BMS-WebView-1", 20, 2000, 0.001),
+    Workload("BMS-WebView-1", 20, 2000, 0.0012),
     Workload("online_retail", 6, 1500, 0.008),
     Workload("mushroom", 4, 1000, 0.2),
     Workload("chess", 5, 400, 0.62),

@@ -53,5 +53,7 @@ class PeerWindow:
         return {tuple(sorted(items)): s for items, s in self.mine(fim.eclat, output, "a")}
 
     def check(self, output, itemsets):
+        if itemsets.truncated:
+            raise SystemExit(f"the {output} sets are over the budget, so pyfim's would differ")
         if {itemset.items: itemset.support for itemset in itemsets} != self.supports(output):
             raise SystemExit(f"the {output} sets differ from pyfim's")

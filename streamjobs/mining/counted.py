@@ -10,13 +10,13 @@ from numba import int64
 from streamjobs.mining.jit import Int32s, Int64s, direct, inline, kernel
 from streamjobs.mining.search import NEVER
 from streamjobs.mining.table import (
-    NODE,
     WHOLE,
     Nodes,
     Table,
     copy_items,
     expand,
     find,
+    new_table,
     select,
     slots_for,
 )
@@ -88,8 +88,7 @@ class CountedSets:
     def _load(self, sets: Table, floor: int, index: Index, more: int, more_cells: int) -> None:
         nodes = len(sets.nodes) * 3 // 2 + 2 * more + _SPARE_NODES
         cells = len(sets.items) * 3 // 2 + 2 * more_cells + 4 * _SPARE_NODES
-        table = Table(np.empty(nodes, NODE), np.empty(cells, np.int32))
-        self._start_deltas(_new_store(table, floor))
+        self._start_deltas(_new_store(new_table(nodes, cells), floor))
         self.update(sets, floor, index, has_required=False)
         self._start_deltas(self._store)
 

@@ -129,7 +129,12 @@ class Ledger:
         ends = log.ends[self._bounds[past_oldest] : self._bounds[newest] + 1]
         ones = np.ones(len(ends) - 1, np.int64)
         inverted = matrix.build(
-            vocabulary, Transactions(log.items, ends), ones, self._shaping, bar, 1
+            vocabulary,
+            Transactions(log.items, ends),
+            ones,
+            self._shaping,
+            bar,
+            matrix.SHARED_WORD_COST,
         )
         goal = Goal(bar, NEVER, 1, 1, NEVER, 0, NEVER)
         table, frequent, _, self._effort = remine.mine(inverted, goal, self._limits, self._effort)

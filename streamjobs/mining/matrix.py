@@ -21,12 +21,14 @@ from streamjobs.mining.jit import (
     subroutine,
 )
 from streamjobs.mining.machine import LANES
+from streamjobs.mining.outside import signature_bit
 from streamjobs.mining.vocabulary import Vocabulary, sort_items
 from streamjobs.mining.window import Transactions
 
 # Measured costs, in the time that one word of a bitset takes.
 OCCURRENCE_COST = 80
 CELL_COST = 20
+SHARED_WORD_COST = 8  # with all the search below a pair, which the wider bitsets slow too
 RANKS_A_VECTOR = 2 * LANES
 
 
@@ -44,6 +46,7 @@ class Occurrences(NamedTuple):
     ends: Int32s
     transactions: Int32s
     rests: Int32s  # where the transaction's higher ranks start, in `Matrix.ranked`
+    signatures: Int64s  # of its lower ranks
 
 
 class Layout(NamedTuple):
@@ -51,6 +54,7 @@ class Layout(NamedTuple):
 
     positions: Int32s
     transaction_at: Int32s
+    signature_at: Int64s
     weights: Int64s  # for each word
 
 
@@ -92,7 +96,10 @@ def build(
         alone = required
     ranked = Transactions(np.empty(ends[-1] * (alone > 0) + RANKS_A_VECTOR, np.int32), ends)
     if alone:
-        _link(occurrences, ranked)
+        signatures = np.zeros(len(weights), np.int64)
+        _link(occurrences, ranked, alone, signatures)
+        for transaction, position in enumerate(layout.positions):
+            layout.signature_at[np.uint32(position)] = signatures[transaction]
     shared_ids = np.empty(0 if len(shaping.required) else len(ids) - alone + 1, np.int32)
     shared_bits = bitsets.new_words(len(shared_ids) * len(layout.weights))
     matrix = Matrix(ids, occurrences, ranked, weights, alone, shared_ids, shared_bits, layout, cost)
@@ -102,8 +109,9 @@ def build(
 
 @subroutine
 def new_layout(transactions: int, words: int) -> Layout:
+    positions, transaction_at = np.empty(transactions, np.int32), np.empty(64 * words, np.int32)
     return Layout(
-        np.empty(transactions, np.int32), np.empty(64 * words, np.int32), bitsets.new_words(words)
+        positions, transaction_at, np.empty(64 * words, np.int64), bitsets.new_words(words)
     )
 
 
@@ -128,7 +136,9 @@ def _lay_out_window(weights: Int64s) -> Layout:
         everything[transaction] = transaction
     layout = new_layout(len(weights), bitsets.words_for(len(weights) + 63 * runs))
     words = lay_out(everything, weights, layout)
-    return Layout(layout.positions, layout.transaction_at, layout.weights[:words])
+    return Layout(
+        layout.positions, layout.transaction_at, layout.signature_at, layout.weights[:words]
+    )
 
 
 @hot_loop
@@ -192,7 +202,8 @@ def _invert(rows: Transactions, ids: Int32s, entries: Records) -> tuple[Occurren
     _scatter(rows, places, steps, transactions, ranked_ends)
     for rank, item in enumerate(ids):
         ends[rank] = places[item]
-    return Occurrences(starts, ends, transactions, np.empty(size, np.int32)), ranked_ends
+    rests, signatures = np.empty(size, np.int32), np.empty(size, np.int64)
+    return Occurrences(starts, ends, transactions, rests, signatures), ranked_ends
 
 
 @hot_loop
@@ -210,7 +221,7 @@ def _scatter(
 
 
 @hot_loop
-def _link(occurrences: Occurrences, ranked: Transactions) -> None:
+def _link(occurrences: Occurrences, ranked: Transactions, alone: int, signatures: Int64s) -> None:
     """Sort the occurrences back into transactions. Each end moves up from its start."""
     ends = ranked.ends[1:]
     for rank in range(len(occurrences.ends)):
@@ -220,12 +231,16 @@ def _link(occurrences: Occurrences, ranked: Transactions) -> None:
             cell = ends[np.uint32(transaction)]
             ranked.items[np.uint32(cell)] = rank
             rests[place] = ends[np.uint32(transaction)] = cell + 1
+        for place in range(np.uint32(first), np.uint32(last * (rank < alone))):
+            transaction = np.uint32(occurrences.transactions[place])
+            occurrences.signatures[place] = signatures[transaction]
+            signatures[transaction] |= signature_bit(rank)
 
 
 @hot_loop
 def _fill_shared(matrix: Matrix) -> None:
     bits, positions, words = matrix.shared_bits, matrix.shared.positions, len(matrix.shared.weights)
-    starts, ends, transactions, rests = matrix.occurrences
+    starts, ends, transactions, rests, _ = matrix.occurrences
     bitsets.clear(bits, 0, len(bits))
     for row in range(len(matrix.shared_ids)):
         rank = matrix.alone + row - 1

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from numba import int64
 
 from streamjobs.mining.bitsets import Sparse, next_place, position_of
@@ -15,29 +16,42 @@ class Outside(NamedTuple):
     rank: int
     ranked: Transactions  # as rising ranks
     transaction_at: Int32s  # for each bit position
+    signature_at: Int64s  # likewise: the `signature_bit`s of its outside items
     scratch: Int64s  # two zeros for each rank; one for each thread
 
 
 @subroutine
 def nothing_outside(some: Int32s, words: Int64s) -> Outside:
     """Any two arrays will do: they lend their types."""
-    return Outside(int64(0), Transactions(some[:0], some[:0]), some[:0], words[:0])
+    return Outside(int64(0), Transactions(some[:0], some[:0]), some[:0], words[:0], words[:0])
+
+
+@inline
+def signature_bit(rank: int) -> int:
+    return 1 << (rank & 63)
 
 
 @inline
 def has_common_item(outside: Outside, own: Sparse) -> bool:
-    """Whether an outside item is in all of these transactions. Two of them usually settle it."""
+    """Whether an outside item is in all of these transactions. Signatures usually rule it out."""
     if outside.rank == 0:
         return False
     ranks, ends = outside.ranked
-    first = next_place(own, -1)
-    second = next_place(own, first)
+    first = place = next_place(own, -1)
+    signature = -1
+    while place >= 0:
+        signature &= outside.signature_at[np.uint64(position_of(own, place))]
+        if not signature:
+            return False
+        place = next_place(own, place)
     transaction = outside.transaction_at[position_of(own, first)]
     for suspect in ranks[ends[transaction] : ends[transaction + 1]]:
         if suspect >= outside.rank:
             break
-        place = second
-        while place >= 0 and _holds(outside, position_of(own, place), suspect):
+        place = first
+        while place >= 0 and signature & signature_bit(suspect):
+            if not _holds(outside, position_of(own, place), suspect):
+                break
             place = next_place(own, place)
         if place < 0:
             return True
@@ -46,11 +60,13 @@ def has_common_item(outside: Outside, own: Sparse) -> bool:
 
 @inline
 def _holds(outside: Outside, position: int, rank: int) -> bool:
-    # The transaction has an item of the projection, which ranks higher and so ends the loop.
+    """A binary search of a transaction that is not empty."""
     ranks, ends = outside.ranked
-    cell = ends[outside.transaction_at[position]] + 0
-    while ranks[cell] < rank:
-        cell += 1
+    transaction = outside.transaction_at[position]
+    cell, left = np.uint64(ends[transaction]), np.uint64(ends[transaction + 1] - ends[transaction])
+    while left > 1:
+        half = left >> np.uint64(1)
+        cell, left = cell + half * np.uint64(ranks[cell + half] <= rank), left - half
     return bool(ranks[cell] == rank)
 
 

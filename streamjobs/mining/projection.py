@@ -89,7 +89,7 @@ def _mine_part(
     matrix: Matrix, goal: Goal, space: _Workspace, stack: Stack, found: Found, part: int, parts: int
 ) -> bool:
     if len(matrix.shared_ids):
-        outside = Outside(matrix.alone, matrix.ranked, matrix.shared.transaction_at, space.scratch)
+        outside = _outside(matrix, matrix.alone, matrix.shared, space)
         view = Projection(matrix.shared_bits, matrix.shared.weights, matrix.shared_ids, outside)
         if not search(view, goal, stack, found, part, parts):
             return False
@@ -97,11 +97,16 @@ def _mine_part(
     for rank in range(matrix.alone - 1 - part, -1, -parts):
         rows, words, cells = _project(matrix, rank, floor, space)
         found.cursor[WORK] += cells * CELL_COST
-        outside = Outside(rank, matrix.ranked, space.layout.transaction_at, space.scratch)
+        outside = _outside(matrix, rank, space.layout, space)
         view = Projection(space.bits, space.layout.weights[:words], space.ids[:rows], outside)
         if not (rows and search(view, goal, stack, found, int64(0), int64(1))):
             return False
     return True
+
+
+@inline
+def _outside(matrix: Matrix, rank: int, layout: Layout, space: _Workspace) -> Outside:
+    return Outside(rank, matrix.ranked, layout.transaction_at, layout.signature_at, space.scratch)
 
 
 @hot_loop
@@ -129,6 +134,8 @@ def _project(matrix: Matrix, rank: int, floor: int, space: _Workspace) -> tuple[
         return 0, words, cells
     bitsets.clear(space.bits, 0, rows * words)
     bitsets.add_rising(space.bits, 0, space.layout.positions[: last - first])
+    for place, signature in enumerate(matrix.occurrences.signatures[first:last]):
+        space.layout.signature_at[np.uint32(space.layout.positions[place])] = signature
     kept = 0
     for cell, other in enumerate(gathered[: cells * (rows > 1)]):
         at = row_of[np.uint32(other)]

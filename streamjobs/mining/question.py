@@ -10,7 +10,7 @@ from streamjobs.errors import LimitError
 from streamjobs.mining import matrix, remine
 from streamjobs.mining.counting import count_by_batch
 from streamjobs.mining.jit import Int32s, Int64s
-from streamjobs.mining.matrix import Shaping
+from streamjobs.mining.matrix import SHARED_WORD_COST, Matrix, Shaping
 from streamjobs.mining.remine import Effort, Selection
 from streamjobs.mining.results import Itemsets, Reading, WindowSize
 from streamjobs.mining.rows import Rows
@@ -68,11 +68,11 @@ class Question:
     def single_goals(self) -> dict[str, Goal]:
         return {output: self.goal((output,)) for output in self.criteria.mined}
 
-    def goal(self, outputs: Sequence[str], max_work: int = NEVER) -> Goal:
-        criteria = self.criteria
+    def goal(self, outputs: Sequence[str], max_work: int = NEVER, floor: int = 0) -> Goal:
+        criteria, floor = self.criteria, floor or self.floor
         return Goal(
-            self.floor if "frequent" in outputs else NEVER,
-            self.floor if "closed" in outputs else NEVER,
+            floor if "frequent" in outputs else NEVER,
+            floor if "closed" in outputs else NEVER,
             int(criteria.min_count),
             int(criteria.min_length),
             int(criteria.max_length or NEVER),
@@ -94,19 +94,28 @@ class Question:
 
     def answer(self, last: Effort, max_work: int = NEVER) -> tuple[dict[str, Itemsets], Effort]:
         """Mine the window from scratch. Raises `LimitError` past `max_work`."""
-        window, outputs = self._window, self.criteria.mined
+        outputs = self.criteria.mined
         if not outputs:
             return {}, last
-        goal = self.goal(outputs, max_work)
-        weights = np.repeat(self._weights[::-1], self._sizes[::-1])
-        rows = window.newest(len(weights))
-        inverted = matrix.build(window.vocabulary, rows, weights, self.shaping(), self.floor, 1)
-        mined = remine.mine(inverted, goal, self.criteria, last)
+        # If `top_k` or the budget raised the floor last time, they probably will again.
+        guess = last.floor * 4 // 5
+        for floor in (guess, self.floor) if guess > self.floor else (self.floor,):
+            goal = self.goal(outputs, max_work, floor)
+            mined = remine.mine(self._matrix(floor), goal, self.criteria, last)
+            if mined.effort.floor > floor:
+                break
         itemsets = {
             "frequent": self._read(mined.table, mined.frequent, goal.min_length, goal.max_length),
             "closed": self._read(mined.table, mined.closed, WHOLE, NEVER),
         }
         return {output: itemsets[output] for output in outputs}, mined.effort
+
+    def _matrix(self, floor: int) -> Matrix:
+        window, weights = self._window, np.repeat(self._weights[::-1], self._sizes[::-1])
+        rows = window.newest(len(weights))
+        return matrix.build(
+            window.vocabulary, rows, weights, self.shaping(), floor, SHARED_WORD_COST
+        )
 
     def supports(self, sets: Transactions) -> Int64s:
         """The integer supports of any sets, counted a batch at a time."""

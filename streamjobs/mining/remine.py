@@ -15,7 +15,7 @@ from streamjobs.mining.matrix import Matrix
 from streamjobs.mining.projection import mine_part
 from streamjobs.mining.search import CELLS_PER_NODE, NEVER, Goal
 from streamjobs.mining.settings import Criteria
-from streamjobs.mining.table import MAX_CELLS, MAXIMAL, NODE, OPEN, Table, sets_in
+from streamjobs.mining.table import MAX_CELLS, MAXIMAL, OPEN, Table, new_table, sets_in
 
 MIN_ROOM, MIN_SCRATCH = 32, 256
 _THREADS = min(numba.config.NUMBA_NUM_THREADS, 4)
@@ -37,6 +37,7 @@ class Effort(NamedTuple):
     room: int = MIN_ROOM  # in nodes, for each thread
     scratch: int = MIN_SCRATCH  # for each thread's search
     work: int = 0
+    floor: int = 0  # the lowest of the outputs
 
 
 class Mined(NamedTuple):
@@ -68,11 +69,11 @@ def mine(matrix: Matrix, goal: Goal, criteria: Criteria, last: Effort) -> Mined:
 
         # What is maximal depends on the floor, so it is judged again at a raised one.
         if complete and not (criteria.maximal and closed.floor > goal.closed_floor):
+            floor = min(frequent.floor, closed.floor)
             if criteria.maximal:
                 closed = _maximal(table, closed, criteria)
-            return Mined(
-                table, frequent, closed, Effort(_next_room(room, used // parts), scratch, work)
-            )
+            effort = Effort(_next_room(room, used // parts), scratch, work, floor)
+            return Mined(table, frequent, closed, effort)
         frequent_cut, closed_cut = frequent.truncated, closed.truncated
         raised = goal._replace(frequent_floor=frequent.floor, closed_floor=closed.floor)
         kept = max(len(frequent.rows), len(closed.rows))
@@ -94,7 +95,7 @@ def _search(
     cells = parts * room * CELLS_PER_NODE
     if max(cells, scratch * CELLS_PER_NODE) > MAX_CELLS:
         raise LimitError("the result is too large to hold; lower max_itemsets or set max_length")
-    table = Table(np.empty(parts * room, NODE), np.empty(cells, np.int32))
+    table = new_table(parts * room, cells)
     tasks = [(matrix, goal, table, scratch, part, parts) for part in range(parts)]
     others = [(_pool().submit(mine_part, *task), task) for task in tasks[1:]]
     outcomes = [mine_part(*tasks[0])]

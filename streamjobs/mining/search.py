@@ -187,8 +187,8 @@ def _is_within_earlier(
     words = len(view.weights)
     for above in range(depth, 0, -1):
         level = stack.levels[above]
-        for place in range(level["current"] - 1, level["start"] - 1, -1):
-            earlier = stack.candidates[place]
+        for sibling in range(level["current"] - 1, level["start"] - 1, -1):
+            earlier = stack.candidates[np.uint64(sibling)]
             if earlier["support"] < support:
                 break
             if bitsets.is_subset(own, view.bits, earlier["row"] * words):

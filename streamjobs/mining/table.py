@@ -34,6 +34,12 @@ class Table(NamedTuple):
     items: Int32s
 
 
+@kernel
+def new_table(nodes: int, cells: int) -> Table:
+    """NumPy would ask for huge pages, which are slow to get and here stay mostly unused."""
+    return Table(np.empty(nodes, NODE), np.empty(cells, np.int32))
+
+
 @inline
 def item_key(item: int) -> int:
     mixed = (np.uint64(item) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
@@ -71,7 +77,7 @@ def select(chosen: Nodes) -> Table:
     cells = 0
     for row in rows:
         cells += table.nodes[row]["length"]
-    copied = Table(np.empty(len(rows), NODE), np.empty(cells, np.int32))
+    copied = new_table(len(rows), cells)
     cells = 0
     for place, row in enumerate(rows):
         copied.nodes[place] = table.nodes[row]
@@ -104,7 +110,7 @@ def expand(table: Table, min_length: int, max_length: int) -> Table:
         longest = max(longest, node["length"])
     if cells + longest > MAX_CELLS:
         raise MemoryError("the result has more than 2^31 items; set max_length or max_itemsets")
-    flat = Table(np.empty(sets, NODE), np.empty(cells + longest, np.int32))
+    flat = new_table(sets, cells + longest)
     scratch = np.empty((4, longest + 1), np.int32)
     ordered, is_taken, places, choice = scratch[0], scratch[1], scratch[2], scratch[3]
     cells = _expand(table, min_length, max_length, flat, ordered, is_taken, places, choice)

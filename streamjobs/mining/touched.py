@@ -27,7 +27,7 @@ from streamjobs.mining.search import (
     part_of,
     search,
 )
-from streamjobs.mining.table import NODE, Table, expand, sets_in
+from streamjobs.mining.table import Table, expand, new_table, sets_in
 from streamjobs.mining.window import Transactions
 
 CELL = np.dtype([("bits", "i8"), ("word", "i4"), ("older", "i4")])
@@ -93,7 +93,7 @@ def touched_sets(source: Source, goal: Goal, room: int) -> tuple[Table, bool]:
     bits = bitsets.new_words(room * CELLS_PER_NODE)
     ids = np.empty(room, np.int32)
     space = Projection(bits, weights, ids, nothing_outside(ids, bits))
-    table = Table(np.empty(room, NODE), np.empty(room * CELLS_PER_NODE, np.int32))
+    table = new_table(room, room * CELLS_PER_NODE)
     found = part_of(table, int64(0), int64(1))
     complete = _search_rows(source, goal, space, new_stack(room), found)
     table = Table(table.nodes[: found.cursor[NODES]], table.items)

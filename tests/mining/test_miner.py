@@ -304,3 +304,11 @@ def test_only_a_cold_compile_says_what_it_is_doing(tmp_path):
     cold, warm = (python(code, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
     assert "Compiling" in cold.stderr
     assert (warm.returncode, warm.stderr) == (0, "")
+
+
+def test_an_empty_transaction_shares_no_item_with_its_neighbour(monkeypatch):
+    build = matrix.build
+    monkeypatch.setattr(matrix, "build", lambda *args: build(*args[:-1], 3))
+    names = [f"{number:02}" for number in range(60)]
+    slide = mined([names] * 9 + [[], names], emit=["closed"])
+    assert slide.closed == [(tuple(names), 10, 10)]

@@ -139,7 +139,9 @@ class Job:
     def start(self, environment=None, prepare=None, processes=PROCESSES):
         """`prepare`, a function that can be pickled, runs in the worker before the command."""
         log_path = self.folder / f"{self.name}-{next(self._serials)}.log"
-        self.workers.append(WorkerProcess(self.path, log_path, environment or {}, prepare, processes))
+        self.workers.append(
+            WorkerProcess(self.path, log_path, environment or {}, prepare, processes)
+        )
         return self.workers[-1]
 
     def send(self, values, partition=0, flush=True, **options):
