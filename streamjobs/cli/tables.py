@@ -30,6 +30,7 @@ def slide_title(
 def itemsets_heading(total: int, kind: str, threshold: float, truncated: bool) -> str:
     raised = ", raised by max_itemsets" if truncated else ""
     things = kind if kind == "rules" else f"{kind} sets"
+    things = things.removesuffix("s") if total == 1 else things
     return f"{total:,} {things} with support of {_decimal(threshold)} or more{raised}"
 
 

@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamjobs.mining import wire
+from streamjobs.mining.comparison import slots_for
 from streamjobs.mining.jit import Bytes, Int32s, Int64s, inline, kernel
 from streamjobs.mining.machine import float_bits
 from streamjobs.mining.spelling import items_size, write_items
-from streamjobs.mining.table import Table, item_key, slots_for
+from streamjobs.mining.table import Table, item_key
 from streamjobs.mining.vocabulary import Vocabulary
 from streamjobs.mining.window import Transactions
 

@@ -7,19 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
+from streamjobs.mining.comparison import find, slots_for
+from streamjobs.mining.expansion import expand
 from streamjobs.mining.jit import Int32s, Int64s, direct, inline, kernel
 from streamjobs.mining.search import NEVER
-from streamjobs.mining.table import (
-    WHOLE,
-    Nodes,
-    Table,
-    copy_items,
-    expand,
-    find,
-    new_table,
-    select,
-    slots_for,
-)
+from streamjobs.mining.table import WHOLE, Nodes, Table, copy_items, new_table, select
 from streamjobs.mining.touched import REQUIRED, Index
 
 ADDED, UPDATED, REMOVED = range(3)

@@ -13,7 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamjobs.mining import matrix, remine
+from streamjobs.mining.comparison import find, index_rows, slots_for
 from streamjobs.mining.counting import count_by_batch
+from streamjobs.mining.expansion import expand
 from streamjobs.mining.jit import Int32s, Int64s, hot_loop, kernel, long_kernel
 from streamjobs.mining.question import Question
 from streamjobs.mining.remine import Effort
@@ -29,12 +31,8 @@ from streamjobs.mining.table import (
     Nodes,
     Table,
     copy_items,
-    expand,
-    find,
-    index_rows,
     item_key,
     select,
-    slots_for,
 )
 from streamjobs.mining.window import Transactions, Window
 

@@ -11,6 +11,7 @@ from streamjobs.errors import LimitError, SettingsError
 from streamjobs.mining import rules, saved
 from streamjobs.mining.counting import count_by_batch
 from streamjobs.mining.jit import Int64s
+from streamjobs.mining.ledger import Ledger
 from streamjobs.mining.question import Question, weigh
 from streamjobs.mining.remine import Effort
 from streamjobs.mining.results import Itemsets, Result, Slide, WindowSize
@@ -200,9 +201,10 @@ def _divide(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def warm_up() -> None:
     """Compile or load the kernels that every job needs, so that no slide waits for them."""
-    miner = Miner(batches=20, min_support=0, exclude=["c"])
+    miner = Miner(batches=20, min_support=0.5, exclude=["c"])
     for _ in range(30):
         slide = miner.push([["a", "b"]])
+    Ledger(miner._window).slide(miner._question(), capacity=10)
     miner.counts(slide.closed)
     slide.changes.updated.pack()
     Rows.from_bytes(bytes(Rows.of([["a"]]).take([0]).merge([0]))).check_text()

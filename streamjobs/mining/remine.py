@@ -49,10 +49,12 @@ class Mined(NamedTuple):
 
 def mine(matrix: Matrix, goal: Goal, criteria: Criteria, last: Effort) -> Mined:
     """Search until the nodes fit. A search that fills its table raises the floors, or the room."""
-    parts = _THREADS if max(matrix.cost, last.work) > _WORK_WORTH_A_THREAD else 1
+    work = max(matrix.cost, last.work)
     room, scratch = max(last.room, 2 * len(matrix.ids)), max(last.scratch, 2 * len(matrix.ids))
     frequent_cut = closed_cut = False
+    parts = 1
     while True:
+        parts = _THREADS if work > _WORK_WORTH_A_THREAD else parts
         table, ends, work, complete, full = _search(matrix, goal, room, scratch, parts)
         if work > goal.max_work:
             raise LimitError(
@@ -76,11 +78,11 @@ def mine(matrix: Matrix, goal: Goal, criteria: Criteria, last: Effort) -> Mined:
             return Mined(table, frequent, closed, effort)
         frequent_cut, closed_cut = frequent.truncated, closed.truncated
         raised = goal._replace(frequent_floor=frequent.floor, closed_floor=closed.floor)
-        kept = max(len(frequent.rows), len(closed.rows))
-        if full and (raised == goal or 2 * kept > room * parts):
-            room *= 4
         if not (complete or full):
             scratch *= 4
+        elif full and raised == goal:
+            room *= 4
+        room = max(room, 2 * max(len(frequent.rows), len(closed.rows)) // parts)
         goal = raised._replace(max_work=goal.max_work - work)
 
 

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from streamjobs.mining.comparison import Published, compare
 from streamjobs.mining.constructive import ConstructiveSet, Update
 from streamjobs.mining.ledger import Ledger, Overflow
 from streamjobs.mining.question import Question
 from streamjobs.mining.remine import Effort
 from streamjobs.mining.results import Changes, Itemsets, Reading
 from streamjobs.mining.search import NEVER
-from streamjobs.mining.table import NO_COUNTS, NODE, WHOLE, Nodes, Published, Table, compare, select
+from streamjobs.mining.table import NO_COUNTS, NODE, WHOLE, Nodes, Table, select
 from streamjobs.mining.window import Window
 
 # Measured costs in nanoseconds: of mining afresh, and of one transaction entering or leaving.

@@ -3,9 +3,10 @@
 import numpy as np
 
 from streamjobs.mining import wire
+from streamjobs.mining.expansion import expand
 from streamjobs.mining.jit import Bytes, Int32s, Int64s, direct, hot_loop, inline, kernel
 from streamjobs.mining.machine import float_bits, load_word, store_word
-from streamjobs.mining.table import Nodes, Table, expand, select
+from streamjobs.mining.table import Nodes, Table, select
 from streamjobs.mining.vocabulary import Vocabulary, sort_items, text_key, text_size
 from streamjobs.mining.window import Transactions
 

@@ -12,6 +12,7 @@ from numba import int64
 
 from streamjobs.mining import bitsets
 from streamjobs.mining.bitsets import Sparse
+from streamjobs.mining.expansion import expand
 from streamjobs.mining.jit import Int32s, Records, direct, hot_loop, inline, long_kernel
 from streamjobs.mining.machine import popcount
 from streamjobs.mining.outside import nothing_outside
@@ -27,7 +28,7 @@ from streamjobs.mining.search import (
     part_of,
     search,
 )
-from streamjobs.mining.table import Table, expand, new_table, sets_in
+from streamjobs.mining.table import Table, new_table, sets_in
 from streamjobs.mining.window import Transactions
 
 CELL = np.dtype([("bits", "i8"), ("word", "i4"), ("older", "i4")])

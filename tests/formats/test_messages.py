@@ -1,4 +1,5 @@
 import gc
+import sys
 from datetime import UTC, datetime
 
 import msgspec
@@ -215,9 +216,11 @@ def test_one_bad_message_among_plain_ones_is_rejected_alone(bad):
 @pytest.mark.parametrize("last", [{"items": ["b"]}, {"items": [1.5]}, {}, b"\xc1"])
 def test_decoding_leaves_nothing_for_the_cycle_collector(last):
     """A worker seldom runs it, so a cycle would keep whole polls in memory."""
-    decoder = MessageDecoder(InputConfig())
-    values = [pack({"items": ["a"]}), last if type(last) is bytes else pack(last)]
-    decoder.decode(list(map(message, values)))
-    gc.collect()
-    decoder.decode(list(map(message, values)))
-    assert gc.collect() == 0
+    decoder, value = MessageDecoder(InputConfig()), pack({"items": ["a"]})
+    references = sys.getrefcount(value)
+    gc.disable()
+    try:
+        decoder.decode([message(value), message(last if type(last) is bytes else pack(last))])
+        assert sys.getrefcount(value) == references
+    finally:
+        gc.enable()

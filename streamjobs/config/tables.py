@@ -1,15 +1,9 @@
-"""A job's settings: a TOML file, overridden by the environment and then by command-line flags."""
+"""The tables of a job's settings, with their defaults and what they require of each other."""
 
-import os
-import re
-import tomllib
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from fractions import Fraction
 from functools import cached_property
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -18,53 +12,23 @@ from pydantic import (
     Field,
     FiniteFloat,
     HttpUrl,
-    SecretStr,
     TypeAdapter,
-    ValidationError,
     model_validator,
 )
 
+from streamjobs.config.values import (
+    DAY,
+    HOUR,
+    MINUTE,
+    SECOND,
+    Count,
+    Duration,
+    PositiveDuration,
+    Secret,
+    client_properties,
+)
 from streamjobs.errors import SettingsError
 from streamjobs.mining.settings import MAX_BATCHES, Criteria, WindowModel
-
-ENV_PREFIX = "STREAMJOBS_"
-UNITS_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
-SECOND, MINUTE, HOUR, DAY = (UNITS_MS[unit] for unit in "smhd")
-WINDOW_MODELS = {"weights", "batches", "decay", "half_life", "tiers"}
-
-
-def duration_ms(text: object) -> int:
-    """`"1.5s"` is 1500. A bare number is refused, since its unit would be a guess."""
-    if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]+)", str(text)):
-        length = Fraction(match[1]) * UNITS_MS.get(match[2], -1)
-        if match[2] in UNITS_MS and length.denominator == 1 and length <= 36_500 * DAY:
-            return int(length)
-    raise ValueError(f"{text!r} is not a duration such as '10s' (units: {', '.join(UNITS_MS)})")
-
-
-def _secret_text(value: object) -> object:
-    """A value as text, or the content of the file that `{ file = "..." }` names."""
-    match value:
-        case {"file": str(path)}:
-            try:
-                return Path(path).read_text("utf-8").rstrip("\r\n")
-            except OSError as error:
-                raise ValueError(f"cannot read {path}: {error.strerror}") from None
-        case bool():
-            return str(value).lower()
-        case int() | float():
-            return str(value)
-    return value
-
-
-def _client_properties(table: object) -> object:
-    return _properties(table) if isinstance(table, dict) else table
-
-
-Duration = Annotated[int, BeforeValidator(duration_ms)]
-PositiveDuration = Annotated[int, Field(gt=0), BeforeValidator(duration_ms)]
-Count = Annotated[int, Field(gt=0, lt=2**31)]
-Secret = Annotated[SecretStr, BeforeValidator(_secret_text)]
 
 
 class Table(BaseModel):
@@ -82,7 +46,7 @@ class Table(BaseModel):
 class InputConfig(Table):
     topics: tuple[str, ...] = ()
     format: Literal["msgpack", "json", "avro", "protobuf"] = "msgpack"
-    registry: Annotated[dict[str, Secret], BeforeValidator(_client_properties)] = {}
+    registry: Annotated[dict[str, Secret], BeforeValidator(client_properties)] = {}
     items: str | None = None
     key: str | None = None
     time: str | None = None
@@ -278,100 +242,3 @@ class JobConfig(Table):
         if alerts.warm_up and alerts.warm_up > batches:
             raise ValueError(f"alerts.warm_up is more than the window's {batches:,} batches")
         return self
-
-
-def load(
-    path: Path | str | None, overrides: Mapping[str, Any] | None = None, *, offline: bool = False
-) -> JobConfig:
-    """Read and validate a job. An `offline` one needs no name, broker or topics."""
-    settings: dict[str, Any] = {"batch": {}, "window": {}, "mining": {}}
-    if offline:
-        settings["name"] = "mine"
-    source = f"{path}: " if path else ""
-    try:
-        for layer in (_read_file(path), _read_environment(), overrides or {}):
-            _override(settings, layer)
-        config = JobConfig.model_validate(settings)
-    except ValidationError as error:
-        raise SettingsError(source + "; ".join(map(describe, _first_faults(error)))) from None
-    except OSError as error:
-        raise SettingsError(f"{source}{error.strerror}") from None
-    except ValueError as error:
-        raise SettingsError(f"{source}{error}") from None
-    if not offline and not config.input.topics:
-        raise SettingsError(f"{source}input.topics is missing")
-    if not offline and not config.kafka.keys() & {"bootstrap.servers", "metadata.broker.list"}:
-        raise SettingsError(f'{source}kafka."bootstrap.servers" is missing')
-    return config
-
-
-def _read_file(path: Path | str | None) -> dict[str, Any]:
-    return tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
-
-
-def _read_environment() -> dict[str, Any]:
-    """`STREAMJOBS_BATCH__SIZE` is `size` in `[batch]`. An empty variable unsets its key."""
-    layer: dict[str, Any] = {}
-    for variable, text in os.environ.items():
-        *tables, key = variable.removeprefix(ENV_PREFIX).lower().split("__")
-        if variable.startswith(ENV_PREFIX) and (tables or key == "name"):
-            table = layer
-            for name in tables:
-                if not isinstance(table := table.setdefault(name, {}), dict):
-                    raise ValueError(f"{variable} clashes with another variable")
-            table[key] = _list_or_text(text) if text else None
-    return layer
-
-
-def _list_or_text(text: str) -> object:
-    """Only lists and tables are parsed here: the password `1e5` must stay as it is."""
-    if text.startswith(("[", "{")):
-        with suppress(tomllib.TOMLDecodeError):
-            return tomllib.loads(f"value = {text}")["value"]
-    return text
-
-
-def _override(settings: dict[str, Any], layer: Mapping[str, Any]) -> None:
-    for name, table in layer.items():
-        below = settings.get(name, {})
-        if isinstance(table, dict) and isinstance(below, dict):
-            if name == "kafka":
-                table = _properties(table)
-            if name == "window" and WINDOW_MODELS & table.keys():  # one model replaces another
-                below = {key: below[key] for key in below.keys() - WINDOW_MODELS}
-            table = {key: value for key, value in (below | table).items() if value is not None}
-        settings[name] = table
-
-
-def _properties(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Unquoted TOML keys nest, and a variable's name has `_` for `.`; librdkafka wants neither."""
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        name = prefix + (key if key == "log_level" else key.replace("_", "."))
-        if isinstance(value, dict) and "file" not in value:
-            flat |= _properties(value, f"{name}.")
-        else:
-            flat[name] = value
-    return flat
-
-
-def _first_faults(error: ValidationError) -> Iterable[Mapping[str, Any]]:
-    """One for each key: pydantic reports every element of a list and every type that it tried."""
-    faults: dict[object, Mapping[str, Any]] = {}
-    for fault in error.errors():
-        key, within = fault["loc"][:2], fault["loc"][2:]
-        if key[:1] in [("window",), ("mining",)]:
-            within = tuple(step for step in within if isinstance(step, int))
-        faults.setdefault(key, {**fault, "loc": key + within})
-    return faults.values()
-
-
-def describe(error: Mapping[str, Any]) -> str:
-    """Never quotes the value, which may be a secret."""
-    key = ".".join(str(step) for step in error["loc"])
-    match error["type"]:
-        case "extra_forbidden" | "unexpected_keyword_argument":
-            return f"unknown key {key}"
-        case "missing":
-            return f"{key} is missing"
-    return f"{key}: {error['msg'].removeprefix('Value error, ')}".removeprefix(": ")

@@ -1,0 +1,31 @@
+"""A job's settings."""
+
+from streamjobs.config.loading import describe, load
+from streamjobs.config.tables import (
+    AlertmanagerConfig,
+    AlertsConfig,
+    HttpConfig,
+    InputConfig,
+    JobConfig,
+    OrdersConfig,
+    OutputConfig,
+    Table,
+)
+from streamjobs.config.values import HOUR, MINUTE, SECOND, duration_ms
+
+__all__ = [
+    "HOUR",
+    "MINUTE",
+    "SECOND",
+    "AlertmanagerConfig",
+    "AlertsConfig",
+    "HttpConfig",
+    "InputConfig",
+    "JobConfig",
+    "OrdersConfig",
+    "OutputConfig",
+    "Table",
+    "describe",
+    "duration_ms",
+    "load",
+]
