@@ -1,6 +1,5 @@
-"""Table A: slides of a weighted window beside pyfim. The argument `other` runs further rows."""
+"""Table A: slides of a weighted window beside pyfim."""
 
-import sys
 from statistics import fmean, geometric_mean
 from typing import NamedTuple
 
@@ -138,7 +137,7 @@ def peak_megabytes(workload):
     return report.megabytes_added(run)
 
 
-def main(title, workloads):
+def main(title, workloads, targets):
     warm_up()
     mining_columns = "push, ms", "pyfim, ms", "ratio"
     slide_columns = "whole slide, ms", "pyfim, ms", "ratio"
@@ -158,13 +157,10 @@ def main(title, workloads):
             report.in_new_process(peak_megabytes, workload),
         )
     mining, whole = map(geometric_mean, zip(*ratios, strict=True))
-    report.row(
-        "geometric mean", *[""] * 5, report.ratio(mining, 10), "", "", report.ratio(whole, 5), ""
-    )
+    means = report.ratio(mining, targets[0]), "", "", report.ratio(whole, targets[1])
+    report.row("geometric mean", *[""] * 5, *means, "")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["other"]:
-        main("Other batch slides", OTHER)
-    else:
-        main("A. Batch slides", TABLE_A)
+    main("A. Batch slides", TABLE_A, targets=(10, 5))
+    main("Other batch slides", OTHER, targets=(2, 2))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamjobs.mining.counted import ADDED, REMOVED, UPDATED, CountedSets
+from streamjobs.mining.counted import CountedSets
 from streamjobs.mining.matrix import Shaping
 from streamjobs.mining.question import Question
 from streamjobs.mining.remine import MIN_SCRATCH
@@ -19,7 +19,7 @@ from streamjobs.mining.table import MAX_CELLS, Table
 from streamjobs.mining.touched import CELL, EXCLUDED, REQUIRED, Index, Source, Span, touched_sets
 from streamjobs.mining.window import Window
 
-_MAX_ROOM_KEPT = 2**15  # beyond it, allocating the room slows every slide
+_AMPLE_ROOM = 2**15  # for nearly any transaction, but too slow to allocate at every slide
 
 
 class Update(NamedTuple):
@@ -57,21 +57,17 @@ class ConstructiveSet:
                 return None
             itemsets[name] = Itemsets(size, sets.snapshot(), reading)
             if name == "closed":
-                changes = Changes(
-                    Itemsets(sets.state[ADDED], sets.changed(ADDED), reading),
-                    Itemsets(sets.state[UPDATED], sets.changed(UPDATED), reading),
-                    Itemsets(sets.state[REMOVED], sets.changed(REMOVED), reading),
-                )
+                changes = sets.changes(reading)
         return Update(itemsets, changes)
 
     def _touched(self, source: Source, goal: Goal, budget: int) -> Table | None:
         room = self._room
-        while room <= min(8 * (budget + _MAX_ROOM_KEPT), MAX_CELLS // CELLS_PER_NODE):
+        while room <= min(8 * (budget + _AMPLE_ROOM), MAX_CELLS // CELLS_PER_NODE):
             touched, complete = touched_sets(source, goal, room)
             if complete:
+                self._room = max(MIN_SCRATCH, min(4 * len(touched.nodes), _AMPLE_ROOM))
                 return touched
-            room *= 8
-            self._room = min(room, _MAX_ROOM_KEPT)
+            room = max(8 * room, _AMPLE_ROOM)
         return None
 
     def _source(self, shaping: Shaping) -> Source:

@@ -10,16 +10,15 @@ from numba import int64
 from streamjobs.mining.comparison import find, slots_for
 from streamjobs.mining.expansion import expand
 from streamjobs.mining.jit import Int32s, Int64s, direct, inline, kernel
+from streamjobs.mining.results import Changes, Itemsets, Reading
 from streamjobs.mining.search import NEVER
 from streamjobs.mining.table import WHOLE, Nodes, Table, copy_items, new_table, select
 from streamjobs.mining.touched import REQUIRED, Index
 
-ADDED, UPDATED, REMOVED = range(3)
+_ADDED, _UPDATED, _REMOVED = range(3)
 _LIVE, _OCCURRENCES, _FLOOR, _NODES, _CELLS, _IS_FULL = range(3, 9)
 _ROW, _WAS, _NOW = range(3)
 _SPARE_NODES = 256
-
-Later = Callable[[], Nodes]
 
 
 class _Store(NamedTuple):
@@ -49,37 +48,42 @@ class CountedSets:
         self._load(expand(select(sets), sets.min_length, sets.max_length), floor, index, 0, 0)
 
     def __len__(self) -> int:
-        return self.state[_LIVE]
+        return self._state[_LIVE]
 
     @property
     def occurrences(self) -> int:
         """The sum of the counts."""
-        return self.state[_OCCURRENCES]
+        return self._state[_OCCURRENCES]
 
     def update(self, sets: Table, floor: int, index: Index, has_required: bool) -> None:
         """Give the sets their counts, and drop all that are under the floor."""
         if self._delta_size > len(self._store.counts):
             self._start_deltas(self._store._replace(counts=self._store.counts.copy()))
         changed = _update(self._store, sets, floor, index.roles, has_required, index.marks)
-        self.state: list[int] = self._store.state.tolist()
-        if self.state[_IS_FULL]:
+        self._state: list[int] = self._store.state.tolist()
+        if self._state[_IS_FULL]:
             more = len(sets.nodes), int(sets.nodes["length"].sum())
-            self._load(select(self.snapshot()()), self.state[_FLOOR], index, *more)
+            self._load(select(self.snapshot()()), self._state[_FLOOR], index, *more)
             self.update(sets, floor, index, has_required)
         else:
-            self._deltas.append(_Delta(changed, self.state))
+            self._deltas.append(_Delta(changed, self._state))
             self._delta_size += changed.size + 100
 
-    def snapshot(self) -> Later:
+    def snapshot(self) -> Callable[[], Nodes]:
         return partial(_present, self._store, self._deltas, len(self._deltas))
 
-    def changed(self, kind: int) -> Later:
-        """The sets that the last update added, updated or removed; `state[kind]` says how many."""
-        return partial(_changed, self._store.table, self._deltas[-1], kind)
+    def changes(self, reading: Reading) -> Changes:
+        """What the last update did."""
+        table, delta, state = self._store.table, self._deltas[-1], self._state
+        return Changes(
+            Itemsets(state[_ADDED], partial(_changed, table, delta, _ADDED), reading),
+            Itemsets(state[_UPDATED], partial(_changed, table, delta, _UPDATED), reading),
+            Itemsets(state[_REMOVED], partial(_changed, table, delta, _REMOVED), reading),
+        )
 
     def _load(self, sets: Table, floor: int, index: Index, more: int, more_cells: int) -> None:
-        nodes = len(sets.nodes) * 3 // 2 + 2 * more + _SPARE_NODES
-        cells = len(sets.items) * 3 // 2 + 2 * more_cells + 4 * _SPARE_NODES
+        nodes = 2 * len(sets.nodes) + 2 * more + _SPARE_NODES
+        cells = 2 * len(sets.items) + 2 * more_cells + 4 * _SPARE_NODES
         self._start_deltas(_new_store(new_table(nodes, cells), floor))
         self.update(sets, floor, index, has_required=False)
         self._start_deltas(self._store)
@@ -98,7 +102,7 @@ def _present(store: _Store, deltas: list[_Delta], applied: int) -> Nodes:
 
 
 def _changed(table: Table, delta: _Delta, kind: int) -> Nodes:
-    size, field = delta.state[kind], _WAS if kind == REMOVED else _NOW
+    size, field = delta.state[kind], _WAS if kind == _REMOVED else _NOW
     rows, counts = delta.changed[kind, _ROW, :size], delta.changed[kind, field, :size]
     return Nodes(table, rows, counts, WHOLE, NEVER)
 
@@ -124,7 +128,7 @@ def _update(
     floor_rose = floor > state[_FLOOR]
     changed = np.empty((3, 3, len(sets.nodes) + floor_rose * state[_LIVE]), np.int32)
     if not state[_IS_FULL]:
-        state[ADDED] = state[UPDATED] = state[REMOVED] = 0
+        state[_ADDED] = state[_UPDATED] = state[_REMOVED] = 0
         state[_FLOOR] = floor
         _enter(store, sets, roles, has_required, marks, changed)
         for row in range(state[_NODES] * floor_rose):
@@ -156,10 +160,10 @@ def _enter(
 def _set_count(store: _Store, row: int, count: int, changed: Int32s) -> None:
     state, was = store.state, store.counts[row]
     if count != was:
-        kind = ADDED if was == 0 else UPDATED if count else REMOVED
+        kind = _ADDED if was == 0 else _UPDATED if count else _REMOVED
         place = state[kind]
         changed[kind, _ROW, place], changed[kind, _WAS, place] = row, was
         changed[kind, _NOW, place] = store.counts[row] = count
         state[kind] += 1
-        state[_LIVE] += (kind == ADDED) - (kind == REMOVED)
+        state[_LIVE] += (kind == _ADDED) - (kind == _REMOVED)
         state[_OCCURRENCES] += count - was

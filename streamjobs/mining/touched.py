@@ -17,9 +17,12 @@ from streamjobs.mining.jit import Int32s, Records, direct, hot_loop, inline, lon
 from streamjobs.mining.machine import popcount
 from streamjobs.mining.outside import nothing_outside
 from streamjobs.mining.search import (
+    CELLS,
+    CELLS_END,
     CELLS_PER_NODE,
     NEVER,
     NODES,
+    NODES_END,
     Found,
     Goal,
     Projection,
@@ -28,7 +31,7 @@ from streamjobs.mining.search import (
     part_of,
     search,
 )
-from streamjobs.mining.table import Table, new_table, sets_in
+from streamjobs.mining.table import Table, item_key, new_table, sets_in
 from streamjobs.mining.window import Transactions
 
 CELL = np.dtype([("bits", "i8"), ("word", "i4"), ("older", "i4")])
@@ -110,26 +113,56 @@ def touched_sets(source: Source, goal: Goal, room: int) -> tuple[Table, bool]:
 @hot_loop
 def _search_rows(source: Source, goal: Goal, space: Projection, stack: Stack, found: Found) -> bool:
     span, floor = source.span, min(goal.frequent_floor, goal.closed_floor)
+    # The only closed set in just one row is that row, which most branches would lead to.
+    closed_floor = max(goal.closed_floor, 2)
+    frequent_floor, _, min_count, min_length, max_length, maximal, max_work = goal
+    searched = Goal(
+        frequent_floor, closed_floor, min_count, min_length, max_length, maximal, max_work
+    )
     for start, stop in ((span.gone, span.first), (span.seen, span.end)):
         for row in range(start, stop):
-            rows = _project(source, row, floor, space)
+            rows = _project(source, row, min(goal.frequent_floor, closed_floor), space)
             view = Projection(space.bits, space.weights, space.ids[:rows], space.outside)
             first_node = found.cursor[NODES]
-            complete = rows > 0 and search(view, goal, stack, found, int64(0), int64(1))
+            complete = rows > 0 and search(view, searched, stack, found, int64(0), int64(1))
             # Past the view is the bitset of the rows that stay, then those made on demand.
-            staying = rows
+            staying, longest = rows, 0
             for node in found.table.nodes[first_node : found.cursor[NODES] * complete]:
                 items = found.table.items[node["start"] : node["start"] + node["length"]]
-                leaving = _count_leaving(source, space, items)
-                node["count"] = node["count"] - leaving if node["count"] - leaving >= floor else 0
-                if leaving and node["count"] and goal.closed_floor != NEVER and complete:
+                leaving, longest = _count_leaving(source, space, items), max(longest, len(items))
+                count = node["count"] = (node["count"] - leaving) * (
+                    node["count"] - leaving >= floor
+                )
+                if leaving and count and goal.closed_floor != NEVER and complete:
                     own = _rows_with(source, space, staying, items, stack)
-                    common, rows, complete = _count_common_items(source, space, rows, own)
+                    common, rows, complete = _count_common_items(source, space, rows, own, count)
                     node["count"] *= common == len(items)
             for item in space.ids[1 : rows + 1]:
                 source.chains.bits_at[item] = 0
+            if complete and goal.closed_floor == 1:
+                complete = _record_if_unique(source, row, longest, goal, found)
             if not complete:
                 return False
+    return True
+
+
+@inline
+def _record_if_unique(source: Source, row: int, longest: int, goal: Goal, found: Found) -> bool:
+    """Record the row's own set, unless it is the longest one found. False if there is no room."""
+    items = source.log.items[source.log.ends[row] : source.log.ends[row + 1]]
+    cursor, start = found.cursor, found.cursor[CELLS]
+    if cursor[NODES] == cursor[NODES_END] or start + len(items) > cursor[CELLS_END]:
+        return False
+    node, length, key = found.table.nodes[cursor[NODES]], 0, 0
+    for item in items:
+        if source.chains.roles[item] != EXCLUDED:
+            found.table.items[start + length] = item
+            length, key = length + 1, key + item_key(item)
+    if length > longest and goal.min_length <= length <= goal.max_length:
+        node["start"], node["length"], node["optional"], node["key"] = start, length, 0, key
+        node["count"] = row >= source.span.first
+        cursor[NODES] += 1
+        cursor[CELLS] += length
     return True
 
 
@@ -148,8 +181,11 @@ def _project(source: Source, row: int, floor: int, space: Projection) -> int:
     space.ids[rows] = -1
     for at, first in ((0, span.gone), (rows * words, span.first)):
         bitsets.clear(bits, at, at + words)
-        for word in range(base, span.end + 63 >> 6):
-            bits[at + word - base] = _rows_in(word, first, span.end)
+        if first < span.end:
+            for word in range(first >> 6, span.end >> 6):
+                bits[np.uint64(at + word - base)] = -1
+            for word in (first >> 6, span.end - 1 >> 6):
+                bits[at + word - base] = _rows_in(word, first, span.end)
     return rows
 
 
@@ -164,9 +200,11 @@ def _add_bitset(source: Source, space: Projection, row: int, item: int) -> None:
     space.ids[row], index.bits_at[item] = item, at
     bitsets.clear(space.bits, at, at + len(space.weights))
     cell = index.newest[item]
-    while cell >= 0 and index.cells[cell]["word"] >= base:
-        space.bits[at + index.cells[cell]["word"] - base] = index.cells[cell]["bits"]
-        cell = index.cells[cell]["older"]
+    while cell >= 0:
+        linked = index.cells[np.uint32(cell)]
+        if linked["word"] < base:
+            break
+        space.bits[np.uint64(at + linked["word"] - base)], cell = linked["bits"], linked["older"]
 
 
 @inline
@@ -200,7 +238,7 @@ def _rows_with(
 
 @inline
 def _count_common_items(
-    source: Source, space: Projection, last: int, own: Sparse
+    source: Source, space: Projection, last: int, own: Sparse, count: int
 ) -> tuple[int, int, bool]:
     """The items in all of these rows; the projection's last row now; and whether it had room.
 
@@ -214,7 +252,7 @@ def _count_common_items(
         one, other = other, one
     common = 0
     for item in items[ends[one] : ends[one + 1]]:
-        if index.roles[item] == EXCLUDED:
+        if source.entries[item]["count"] < count or index.roles[item] == EXCLUDED:
             continue
         if one != other and not index.bits_at[item]:
             shared = False
