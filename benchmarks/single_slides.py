@@ -8,7 +8,7 @@ from benchmarks.peer import PeerWindow, collector_off, timed
 from streamjobs import Miner
 from streamjobs.mining.miner import warm_up
 
-SLIDES = 1000
+SLIDES, RUNS = 1000, 3
 
 
 class Workload(NamedTuple):
@@ -55,12 +55,12 @@ def measure(workload):
     rows = datasets.baskets(workload.data)[: workload.window + SLIDES]
     warm_up()
     megabytes = report.megabytes_added(run, workload, rows, count_changes)
-    counted, closed = run(workload, rows, count_changes)
-    listed, _ = run(workload, rows, list_changes)
+    counted = median(run(workload, rows, count_changes)[0] for _ in range(RUNS))
+    listed, closed = run(workload, rows, list_changes)
     window = PeerWindow([rows[SLIDES:]], [1], workload.min_support)
     window.check("closed", closed)
     with collector_off():
-        times = [window.counting_seconds("closed") for _ in range(3)]
+        times = [window.counting_seconds("closed") for _ in range(RUNS)]
     return len(closed), counted, listed, min(map(median, zip(*times, strict=True))), megabytes
 
 

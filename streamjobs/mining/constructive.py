@@ -5,7 +5,6 @@ transaction touches. The frequent sets are kept the same way. It needs equal wei
 threshold that does not fall.
 """
 
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,9 +21,7 @@ from streamjobs.mining.window import Window
 _AMPLE_ROOM = 2**15  # for nearly any transaction, but too slow to allocate at every slide
 
 
-class Update(NamedTuple):
-    itemsets: dict[str, Itemsets]
-    changes: Changes | None
+Update = tuple[dict[str, Itemsets], Changes | None]
 
 
 class ConstructiveSet:
@@ -58,7 +55,7 @@ class ConstructiveSet:
             itemsets[name] = Itemsets(size, sets.snapshot(), reading)
             if name == "closed":
                 changes = sets.changes(reading)
-        return Update(itemsets, changes)
+        return itemsets, changes
 
     def _touched(self, source: Source, goal: Goal, budget: int) -> Table | None:
         room = self._room

@@ -30,9 +30,8 @@ class _Store(NamedTuple):
     state: Int64s  # how many sets the last slide added, updated and removed; then _LIVE and on
 
 
-class _Delta(NamedTuple):
-    changed: Int32s  # by kind of change, then _ROW, _WAS and _NOW, then set
-    state: list[int]
+# The changes by kind, then _ROW, _WAS and _NOW, then set; and the state after them.
+_Delta = tuple[Int32s, list[int]]
 
 
 class CountedSets:
@@ -66,7 +65,7 @@ class CountedSets:
             self._load(select(self.snapshot()()), self._state[_FLOOR], index, *more)
             self.update(sets, floor, index, has_required)
         else:
-            self._deltas.append(_Delta(changed, self._state))
+            self._deltas.append((changed, self._state))
             self._delta_size += changed.size + 100
 
     def snapshot(self) -> Callable[[], Nodes]:
@@ -102,8 +101,9 @@ def _present(store: _Store, deltas: list[_Delta], applied: int) -> Nodes:
 
 
 def _changed(table: Table, delta: _Delta, kind: int) -> Nodes:
-    size, field = delta.state[kind], _WAS if kind == _REMOVED else _NOW
-    rows, counts = delta.changed[kind, _ROW, :size], delta.changed[kind, field, :size]
+    changed, sizes = delta
+    fields = changed[kind, :, : sizes[kind]]
+    rows, counts = fields[_ROW], fields[_WAS if kind == _REMOVED else _NOW]
     return Nodes(table, rows, counts, WHOLE, NEVER)
 
 

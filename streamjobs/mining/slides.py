@@ -65,7 +65,7 @@ class Slider:
         if update is None:
             self._constructive = None
         else:
-            self._last, self._ledger = update.itemsets, None
+            self._last, self._ledger = update[0], None
         return update
 
     def _by_batch(self, question: Question) -> dict[str, Itemsets]:
