@@ -50,7 +50,8 @@ class PeerWindow:
         return [timed(self.mine, algorithm, output, "#")[0] for algorithm in ALGORITHMS]
 
     def supports(self, output):
-        return {tuple(sorted(items)): s for items, s in self.mine(fim.eclat, output, "a")}
+        """From fpgrowth, since pyfim's eclat now and then misses a closed set on a repeated run."""
+        return {tuple(sorted(items)): s for items, s in self.mine(fim.fpgrowth, output, "a")}
 
     def check(self, output, itemsets):
         if itemsets.truncated:

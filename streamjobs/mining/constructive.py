@@ -5,7 +5,6 @@ transaction touches. The frequent sets are kept the same way. It needs equal wei
 threshold that does not fall.
 """
 
-
 import numpy as np
 
 from streamjobs.mining.counted import CountedSets

@@ -173,7 +173,7 @@ def test_a_large_window_equals_pyfim(output, target):
     for batch in batches:
         slide = miner.push(batch)
     rows = [row for weight, batch in enumerate(batches) for row in batch * weight]
-    expected = fim.eclat(rows, target=target, supp=-24)
+    expected = fim.fpgrowth(rows, target=target, supp=-24)
     assert {s.items: s.support for s in getattr(slide, output)} == {
         tuple(sorted(items)): support for items, support in expected
     }
