@@ -82,6 +82,8 @@ class ConstructiveSet:
         self._log, self._entries = window.log, window.vocabulary.entries
         ids = len(self._entries) + 1  # the last place takes the -1 of an unknown item
         cells, linked = np.empty(len(window.log.items), CELL), np.array([window.gone], np.int32)
-        self._index = Index(
-            np.full(ids, -1, np.int32), cells, linked, *np.zeros((3, ids), np.int32)
+        newest, signatures = (
+            np.full(ids, -1, np.int32),
+            np.empty((len(window.log.ends), 2), np.int64),
         )
+        self._index = Index(newest, cells, signatures, linked, *np.zeros((3, ids), np.int32))

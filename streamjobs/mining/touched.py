@@ -13,9 +13,9 @@ from numba import int64
 from streamjobs.mining import bitsets
 from streamjobs.mining.bitsets import Sparse
 from streamjobs.mining.expansion import expand
-from streamjobs.mining.jit import Int32s, Records, direct, hot_loop, inline, long_kernel
+from streamjobs.mining.jit import Int32s, Int64s, Records, direct, hot_loop, inline, long_kernel
 from streamjobs.mining.machine import popcount
-from streamjobs.mining.outside import nothing_outside
+from streamjobs.mining.outside import nothing_outside, signature_bit
 from streamjobs.mining.search import (
     CELLS,
     CELLS_END,
@@ -36,6 +36,7 @@ from streamjobs.mining.window import Transactions
 
 CELL = np.dtype([("bits", "i8"), ("word", "i4"), ("older", "i4")])
 PLAIN, REQUIRED, EXCLUDED = range(3)
+_ROWS_SAMPLED = 6
 
 
 class Index(NamedTuple):
@@ -47,6 +48,7 @@ class Index(NamedTuple):
 
     newest: Int32s  # by id; -1 for none
     cells: Records
+    signatures: Int64s  # by row: the `signature_bit`s that its items set, and set twice
     linked: Int32s  # one number: the rows before it are in the chains
     roles: Int32s  # by id
     bits_at: Int32s  # by id, where its bitset is in the projection; zero between slides
@@ -72,14 +74,17 @@ class Source(NamedTuple):
 @hot_loop
 def _link(log: Transactions, index: Index, start: int, stop: int) -> None:
     for row in range(start, stop):
+        once = twice = 0
         for place in range(log.ends[row], log.ends[row + 1]):
             item = log.items[place]
+            once, twice = once | signature_bit(item), twice | once & signature_bit(item)
             newest = index.newest[item]
             if newest < 0 or index.cells[newest]["word"] != row >> 6:
                 cell = index.cells[place]
                 cell["bits"], cell["word"], cell["older"] = 0, row >> 6, newest
                 newest = index.newest[item] = place
             index.cells[newest]["bits"] |= 1 << (row & 63)
+        index.signatures[row, 0], index.signatures[row, 1] = once, twice
 
 
 @direct
@@ -112,7 +117,7 @@ def touched_sets(source: Source, goal: Goal, room: int) -> tuple[Table, bool]:
 
 @hot_loop
 def _search_rows(source: Source, goal: Goal, space: Projection, stack: Stack, found: Found) -> bool:
-    span, floor = source.span, min(goal.frequent_floor, goal.closed_floor)
+    span = source.span
     # The only closed set in just one row is that row, which most branches would lead to.
     closed_floor = max(goal.closed_floor, 2)
     frequent_floor, _, min_count, min_length, max_length, maximal, max_work = goal
@@ -125,30 +130,45 @@ def _search_rows(source: Source, goal: Goal, space: Projection, stack: Stack, fo
             view = Projection(space.bits, space.weights, space.ids[:rows], space.outside)
             first_node = found.cursor[NODES]
             complete = rows > 0 and search(view, searched, stack, found, int64(0), int64(1))
-            # Past the view is the bitset of the rows that stay, then those made on demand.
-            staying, longest = rows, 0
-            for node in found.table.nodes[first_node : found.cursor[NODES] * complete]:
-                items = found.table.items[node["start"] : node["start"] + node["length"]]
-                leaving, longest = _count_leaving(source, space, items), max(longest, len(items))
-                count = node["count"] = (node["count"] - leaving) * (
-                    node["count"] - leaving >= floor
-                )
-                if leaving and count and goal.closed_floor != NEVER and complete:
-                    own = _rows_with(source, space, staying, items, stack)
-                    common, rows, complete = _count_common_items(source, space, rows, own, count)
-                    node["count"] *= common == len(items)
+            nodes = Table(found.table.nodes[first_node : found.cursor[NODES]], found.table.items)
+            if complete:
+                rows, complete = _discount_leaving(source, goal, space, rows, stack, nodes)
             for item in space.ids[1 : rows + 1]:
                 source.chains.bits_at[item] = 0
             if complete and goal.closed_floor == 1:
-                complete = _record_if_unique(source, row, longest, goal, found)
+                complete = _record_if_unique(source, row, nodes, goal, found)
             if not complete:
                 return False
     return True
 
 
 @inline
-def _record_if_unique(source: Source, row: int, longest: int, goal: Goal, found: Found) -> bool:
-    """Record the row's own set, unless it is the longest one found. False if there is no room."""
+def _discount_leaving(
+    source: Source, goal: Goal, space: Projection, staying: int, stack: Stack, sets: Table
+) -> tuple[int, bool]:
+    """Give the sets their final counts. Returns the last row of bits in use, and if there was room.
+
+    Row `staying` has the transactions that stay. Bitsets made on demand follow it.
+    """
+    floor, last = min(goal.frequent_floor, goal.closed_floor), staying
+    for node in sets.nodes:
+        items = sets.items[node["start"] : node["start"] + node["length"]]
+        leaving = _count_leaving(source, space, items)
+        count = node["count"] - leaving
+        if leaving and count >= floor and goal.closed_floor != NEVER:
+            own = _rows_with(source, space, staying, items, stack)
+            if _may_share_more(source, own, items):
+                common, last, had_room = _count_common_items(source, space, last, own, count)
+                if not had_room:
+                    return last, False
+                count *= common == len(items)
+        node["count"] = count if count >= floor else 0
+    return last, True
+
+
+@inline
+def _record_if_unique(source: Source, row: int, shared: Table, goal: Goal, found: Found) -> bool:
+    """Record the row's own set, unless it is among the shared ones. False if there is no room."""
     items = source.log.items[source.log.ends[row] : source.log.ends[row + 1]]
     cursor, start = found.cursor, found.cursor[CELLS]
     if cursor[NODES] == cursor[NODES_END] or start + len(items) > cursor[CELLS_END]:
@@ -158,6 +178,9 @@ def _record_if_unique(source: Source, row: int, longest: int, goal: Goal, found:
         if source.chains.roles[item] != EXCLUDED:
             found.table.items[start + length] = item
             length, key = length + 1, key + item_key(item)
+    longest = 0
+    for other in shared.nodes:
+        longest = max(longest, other["length"])
     if length > longest and goal.min_length <= length <= goal.max_length:
         node["start"], node["length"], node["optional"], node["key"] = start, length, 0, key
         node["count"] = row >= source.span.first
@@ -234,6 +257,23 @@ def _rows_with(
     for item in items:
         own = bitsets.intersect(own, space.bits, source.chains.bits_at[item], own.start)
     return own
+
+
+@inline
+def _may_share_more(source: Source, own: Sparse, items: Int32s) -> bool:
+    """Another item in all of these rows would set a new bit in each, or a known one twice."""
+    once = twice = -1
+    for item in items:
+        once &= ~signature_bit(item)
+    place, base = bitsets.next_place(own, -1), source.span.gone & -64
+    for _ in range(_ROWS_SAMPLED):
+        row = np.uint64(base + bitsets.position_of(own, place))
+        once &= source.chains.signatures[row, 0]
+        twice &= source.chains.signatures[row, 1]
+        place = bitsets.next_place(own, place)
+        if place < 0 or not once | twice:
+            break
+    return bool(once | twice)
 
 
 @inline

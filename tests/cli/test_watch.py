@@ -55,7 +55,7 @@ def test_tables_show_the_present_or_every_slide_with_items_as_text(new_job, emit
     job.catch_up()
     present = watch(job)
     assert "[red]tea, jam\\x1b[2J" in present
-    assert f"{emit} sets" in present
+    assert {"frequent": "3 frequent sets with", "closed": "1 closed set with"}[emit] in present
     assert re.findall(r"Slide (\d) ·", present) == ["3"]
     assert "Slide 3: 2 rules" in present
     assert re.findall(r"Slide (\d) ·", watch(job, "--from-beginning")) == ["1", "2", "3"]
