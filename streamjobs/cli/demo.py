@@ -1,7 +1,6 @@
 """`streamjobs demo`: the real worker on an embedded broker, fed by a made-up shop."""
 
 import asyncio
-import signal
 import socket
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -11,7 +10,7 @@ import msgpack
 
 from streamjobs.agents.worker import Worker
 from streamjobs.cli import shop
-from streamjobs.cli.run import start_worker
+from streamjobs.cli.run import start_worker, stop_on_signals
 from streamjobs.cli.screen import Screen, print_records
 from streamjobs.config import HttpConfig, JobConfig
 from streamjobs.kafka.clients import new_producer
@@ -66,9 +65,7 @@ def demo(slides: int | None, output: str, pace: float, seed: int, port: int) -> 
 
 
 async def _run(config: JobConfig, show: Show, batches: Iterable[shop.Batch], pace_s: float) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    stop = stop_on_signals()
     worker = await start_worker(config, embedded=True)
     click.echo(f"Live page: http://{config.http.host}:{config.http.port}/", err=True)
     shopping = asyncio.create_task(_send(batches, worker, pace_s))

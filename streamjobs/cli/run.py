@@ -51,10 +51,16 @@ async def start_worker(config: JobConfig, *, embedded: bool = False) -> Worker:
     return worker
 
 
-async def _work_until_signalled(config: JobConfig) -> None:
+def stop_on_signals() -> asyncio.Event:
+    """An event that SIGTERM and Ctrl-C set."""
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+async def _work_until_signalled(config: JobConfig) -> None:
+    stop = stop_on_signals()
     worker = await start_worker(config)
     log.info("started", job=config.name, host=config.http.host, port=config.http.port)
     await worker.run(stop)

@@ -4,6 +4,7 @@ import numpy as np
 
 from streamjobs.mining.jit import Int32s, hot_loop, inline, kernel
 from streamjobs.mining.table import MAX_CELLS, Table, item_key, new_table, sets_in
+from streamjobs.mining.window import Transactions
 
 
 @kernel
@@ -22,6 +23,11 @@ def expand(table: Table, min_length: int, max_length: int) -> Table:
     ordered, is_taken, places, choice = scratch[0], scratch[1], scratch[2], scratch[3]
     cells = _expand(table, min_length, max_length, flat, ordered, is_taken, places, choice)
     return Table(flat.nodes, flat.items[:cells])
+
+
+def as_transactions(flat: Table) -> Transactions:
+    """The sets of a table whose items lie end to end, as `expand` and `select` leave them."""
+    return Transactions(flat.items, np.append(flat.nodes["start"], np.int32(len(flat.items))))
 
 
 @hot_loop

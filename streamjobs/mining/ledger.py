@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from streamjobs.mining import matrix, remine
 from streamjobs.mining.comparison import find, index_rows, slots_for
 from streamjobs.mining.counting import count_by_batch
-from streamjobs.mining.expansion import expand
+from streamjobs.mining.expansion import as_transactions, expand
 from streamjobs.mining.jit import Int32s, Int64s, hot_loop, kernel, long_kernel
 from streamjobs.mining.question import Question
 from streamjobs.mining.remine import Effort
@@ -168,9 +168,8 @@ class Ledger:
 
     def _count(self, sets: Table, batches: int) -> Int32s:
         window = self._window
-        ends = np.append(sets.nodes["start"], np.int32(len(sets.items)))
         bounds, ids = self._bounds[: batches + 1], len(window.vocabulary.entries)
-        return count_by_batch(window.log, bounds, Transactions(sets.items, ends), ids)
+        return count_by_batch(window.log, bounds, as_transactions(sets), ids)
 
 
 def _only(sets: Table, rows: Int32s | Int64s) -> Table:

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamjobs.errors import SettingsError
+from streamjobs.mining.expansion import as_transactions
 from streamjobs.mining.jit import Bytes, Int32s, Int64s
 from streamjobs.mining.rows import Rows
 from streamjobs.mining.search import NEVER
 from streamjobs.mining.spelling import AS_MAP, AS_TUPLE, Labels, pack, pack_rows, spell_out
 from streamjobs.mining.table import NO_COUNTS, WHOLE, Nodes, Table
 from streamjobs.mining.vocabulary import Vocabulary
-from streamjobs.mining.window import Transactions
 
 if TYPE_CHECKING:
     from streamjobs.mining.rules import Rules
@@ -100,9 +100,7 @@ class Itemsets(Sequence[Itemset]):
 
     def as_rows(self) -> Rows:
         """The items alone, each set as a transaction."""
-        nodes, items = self.table
-        ends = np.append(nodes["start"], np.int32(len(items)))
-        return Rows(*pack_rows(self.reading.vocabulary, Transactions(items, ends)))
+        return Rows(*pack_rows(self.reading.vocabulary, as_transactions(self.table)))
 
     def __len__(self) -> int:
         return self._size
