@@ -9,11 +9,11 @@ from random import Random
 
 from benchmarks import datasets, report
 from streamjobs import config
-from streamjobs.formats.files import read_events
+from streamjobs.alerts.detector import Detector
+from streamjobs.inputs.files.reading import read_events
 from streamjobs.mining.miner import Miner
-from streamjobs.mining.rows import Rows
-from streamjobs.pipeline.alerts import Detector
-from streamjobs.pipeline.replay import replay
+from streamjobs.mining.store.rows import Rows
+from streamjobs.windowing.offline import replay
 
 SIZE, BATCHES, MIN_SUPPORT = 1000, 10, 0.01
 PLANTED_SHARE, PLANTED_BATCHES, BATCHES_AFTER = 0.04, 3, 3

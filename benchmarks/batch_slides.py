@@ -10,7 +10,7 @@ from benchmarks.peer import ALGORITHMS, TARGETS, PeerWindow, collector_off, time
 from streamjobs import Miner, config
 from streamjobs.formats.records import RecordEncoder
 from streamjobs.mining.miner import warm_up
-from streamjobs.pipeline.window import KeyedSlide
+from streamjobs.windowing.key_window import KeyedSlide
 
 PEER_SLIDES = 6  # spread over the run; streamjobs is timed on every slide
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks import datasets, report
 from benchmarks.peer import timed
 from streamjobs.config import InputConfig
-from streamjobs.formats.messages import MessageDecoder
+from streamjobs.inputs.messages.decoder import MessageDecoder
 from tests.support import registry as stand_in
 from tests.support.inputs import ENCODERS, EXAMPLES, baskets, message
 

@@ -25,9 +25,9 @@ from benchmarks import datasets, report
 from benchmarks.kafka_baselines import bare_consume, hand_written_loop, plain_faust
 from benchmarks.peer import PeerWindow
 from streamjobs.agents.ingest import Ingester
-from streamjobs.formats.chunks import decode_chunk
 from streamjobs.formats.results import Header, parse
 from streamjobs.kafka.transactions import Writer
+from streamjobs.windowing.chunk_messages import decode_chunk
 from tests.support.broker import Cluster
 from tests.support.jobs import Job, eventually
 

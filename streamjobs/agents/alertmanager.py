@@ -16,8 +16,8 @@ import aiohttp
 import structlog
 
 from streamjobs import metrics
+from streamjobs.alerts.detector import Alert
 from streamjobs.config import AlertmanagerConfig
-from streamjobs.pipeline.alerts import Alert
 
 TICK_S = 0.5
 TIMEOUT_S = 5

@@ -13,9 +13,8 @@ from confluent_kafka.admin import AdminClient
 from streamjobs import metrics
 from streamjobs.config import SECOND, JobConfig
 from streamjobs.errors import RegistryUnavailable
-from streamjobs.formats.chunks import encode_chunk
-from streamjobs.formats.messages import Decoded, MessageDecoder
-from streamjobs.formats.values import Reason
+from streamjobs.inputs.fields.values import Reason
+from streamjobs.inputs.messages.decoder import Decoded, MessageDecoder
 from streamjobs.kafka.dead_letters import dead_letter
 from streamjobs.kafka.survey import Survey, Surveyor
 from streamjobs.kafka.topics import (
@@ -26,9 +25,10 @@ from streamjobs.kafka.topics import (
     require_offsets_kept,
 )
 from streamjobs.kafka.transactions import Outcome, Outgoing
-from streamjobs.pipeline.chunks import Chunk, route
-from streamjobs.pipeline.events import NO_EVENTS, Events
-from streamjobs.pipeline.watermarks import SourceClock
+from streamjobs.windowing.chunk_messages import encode_chunk
+from streamjobs.windowing.chunks import Chunk, route
+from streamjobs.windowing.events import NO_EVENTS, Events
+from streamjobs.windowing.watermarks import SourceClock
 
 REGISTRY_RETRY_S = 1
 FRESH_S = 2  # an older survey does not show that a partition is at its end

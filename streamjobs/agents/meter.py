@@ -8,11 +8,11 @@ from typing import NamedTuple, get_args
 import prometheus_client
 
 from streamjobs import metrics
+from streamjobs.alerts.detector import Kind, State
 from streamjobs.mining.results import Changes
-from streamjobs.pipeline.alerts import Kind, State
-from streamjobs.pipeline.batching import Trigger
-from streamjobs.pipeline.window import KeyedSlide
-from streamjobs.pipeline.windows import Windows
+from streamjobs.windowing.batching import Trigger
+from streamjobs.windowing.key_window import KeyedSlide
+from streamjobs.windowing.windows import Windows
 
 Tally = Counter[prometheus_client.Counter]
 

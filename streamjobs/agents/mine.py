@@ -11,15 +11,15 @@ from streamjobs import metrics
 from streamjobs.agents.alertmanager import Outbox
 from streamjobs.agents.meter import Meter
 from streamjobs.config import JobConfig
-from streamjobs.formats.chunks import decode_chunk
 from streamjobs.formats.records import Record, RecordEncoder
 from streamjobs.kafka.clients import BrokerError, explained
 from streamjobs.kafka.state import StateLog
 from streamjobs.kafka.topics import START_OVER, Partition, qualified
 from streamjobs.kafka.transactions import Outcome, Outgoing
 from streamjobs.mining.miner import Miner
-from streamjobs.pipeline.chunks import partition_of
-from streamjobs.pipeline.windows import Windows
+from streamjobs.windowing.chunk_messages import decode_chunk
+from streamjobs.windowing.chunks import partition_of
+from streamjobs.windowing.windows import Windows
 
 # When behind, a commit carries many slides. These end it after the slide that passes one.
 COMMIT_AFTER_S = 1

@@ -32,7 +32,7 @@ from streamjobs.kafka.topics import (
     written_topics,
 )
 from streamjobs.mining.miner import warm_up
-from streamjobs.pipeline.chunks import partition_of
+from streamjobs.windowing.chunks import partition_of
 
 INPUT_APPETITE = Appetite(max_messages=30_000, prefetch_mb=16, fetch_kb=256, linger_s=0.025)
 CHUNK_APPETITE = Appetite(max_messages=10_000, prefetch_mb=2, fetch_kb=256, linger_s=0)

@@ -8,7 +8,7 @@ from streamjobs.cli import printable
 from streamjobs.errors import SettingsError
 
 if TYPE_CHECKING:
-    from streamjobs.formats.shape import Decoded
+    from streamjobs.inputs.fields.shape import Decoded
 
 SHOWN = 10
 MAX_ITEMS_SHOWN = 20
@@ -26,7 +26,7 @@ MAX_ITEMS_SHOWN = 20
 def check(job: str, sample: int) -> None:
     """Validate the config, the connection and the topics, and show what the job would read."""
     from streamjobs.config import load
-    from streamjobs.formats.messages import MessageDecoder, likely_cause
+    from streamjobs.inputs.messages.decoder import MessageDecoder, likely_cause
     from streamjobs.kafka.clients import connect, explained
     from streamjobs.kafka.sample import newest_messages
     from streamjobs.kafka.topics import check_topics, written_topics
@@ -57,7 +57,7 @@ def check(job: str, sample: int) -> None:
 
 
 def _show_sample(messages: list[Any], decoded: "Decoded") -> None:
-    from streamjobs.formats.times import iso_time
+    from streamjobs.inputs.fields.times import iso_time
 
     events, _, rejected = decoded
     filtered = len(messages) - len(events) - len(rejected)

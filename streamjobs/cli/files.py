@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 if TYPE_CHECKING:
-    from streamjobs.formats.blocks import FileOptions
-    from streamjobs.formats.files import Progress
+    from streamjobs.inputs.files.blocks import FileOptions
+    from streamjobs.inputs.files.reading import Progress
 
 Command = Callable[..., None]
 
@@ -76,7 +76,7 @@ def file_options(command: Command) -> Command:
     @wraps(command)
     def with_file(file: str, **given: Any) -> None:
         from streamjobs.config import InputConfig
-        from streamjobs.formats.blocks import FileOptions
+        from streamjobs.inputs.files.blocks import FileOptions
 
         options = FileOptions(
             *(given.pop(name) for name in ("file_format", "encoding", "delimiter", "skip_rows"))

@@ -21,11 +21,11 @@ from streamjobs.cli.tables import (
 from streamjobs.config import JobConfig
 from streamjobs.errors import InputError, SettingsError
 from streamjobs.formats.export import CsvExport
-from streamjobs.formats.files import read_events
 from streamjobs.formats.records import RecordEncoder
+from streamjobs.inputs.files.reading import read_events
 from streamjobs.mining.results import Itemsets
-from streamjobs.pipeline.replay import replay
-from streamjobs.pipeline.window import KeyedSlide
+from streamjobs.windowing.key_window import KeyedSlide
+from streamjobs.windowing.offline import replay
 
 Latest = dict[str | None, KeyedSlide]
 

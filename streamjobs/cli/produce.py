@@ -12,7 +12,7 @@ from streamjobs.errors import StreamjobsError
 
 if TYPE_CHECKING:
     from streamjobs.config import JobConfig
-    from streamjobs.formats.replay import Outgoing
+    from streamjobs.inputs.producing import Outgoing
 
 DELIVERY_TIMEOUT_MS = 60_000
 
@@ -42,7 +42,7 @@ def produce(
     Options that name fields are needed only where the file differs from the job's [input] table.
     """
     from streamjobs.config import load
-    from streamjobs.formats.replay import Replay
+    from streamjobs.inputs.producing import Replay
     from streamjobs.kafka.clients import connect
     from streamjobs.kafka.topics import create_topics, partition_counts
 

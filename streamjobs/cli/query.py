@@ -19,7 +19,7 @@ from streamjobs.cli.tables import itemset_table, itemsets_heading, plain_table, 
 from streamjobs.config import load
 from streamjobs.errors import InputError, SettingsError
 from streamjobs.mining.miner import Miner
-from streamjobs.pipeline.queries import (
+from streamjobs.queries import (
     MAX_WORK,
     Answer,
     Query,

@@ -12,7 +12,7 @@ from streamjobs.formats.results import Key
 from streamjobs.kafka.clients import connect
 from streamjobs.kafka.feed import FETCH_TIMEOUT_S
 from streamjobs.kafka.topics import partition_counts, qualified
-from streamjobs.pipeline.queries import window_key
+from streamjobs.queries import window_key
 
 
 @click.command()

@@ -28,7 +28,7 @@ from streamjobs.config.values import (
     client_properties,
 )
 from streamjobs.errors import SettingsError
-from streamjobs.mining.settings import MAX_BATCHES, Criteria, WindowModel
+from streamjobs.mining.options import MAX_BATCHES, Criteria, WindowModel
 
 
 class Table(BaseModel):

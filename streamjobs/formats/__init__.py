@@ -1,1 +1,1 @@
-"""Messages and files in, records out."""
+"""What leaves the job: records, a reader's view of them, and tables."""

@@ -13,9 +13,9 @@ from streamjobs.config import JobConfig
 from streamjobs.formats.results import VERSION, Itemset, Rule
 from streamjobs.mining.results import Itemsets, Packed, WindowSize
 from streamjobs.mining.rules import Rules
-from streamjobs.pipeline.journal import Stamp
-from streamjobs.pipeline.window import EMPTY, KeyedSlide
-from streamjobs.pipeline.windows import Snapshot
+from streamjobs.windowing.journal import Stamp
+from streamjobs.windowing.key_window import EMPTY, KeyedSlide
+from streamjobs.windowing.windows import Snapshot
 
 FIELD_BYTES = 24  # covers a list's name and header, and the growth of `part` and `parts`
 SETS_A_STEP = 50_000  # bounds the Python objects that exist at once on the way to JSON

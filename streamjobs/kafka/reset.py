@@ -16,7 +16,7 @@ from streamjobs.kafka.topics import (
     partition_counts,
     qualified,
 )
-from streamjobs.mining.settings import Output
+from streamjobs.mining.options import Output
 
 
 def own_topics(admin: AdminClient, config: JobConfig) -> list[str]:

@@ -13,7 +13,7 @@ from streamjobs.config import JobConfig, OutputConfig, duration_ms
 from streamjobs.formats.results import Alert, Frequent, Identity, Key, Record, Rules, decode
 from streamjobs.formats.views import ClosedView, Gap, Views
 from streamjobs.kafka.feed import FETCH_TIMEOUT_S, Feed
-from streamjobs.mining.settings import Output
+from streamjobs.mining.options import Output
 
 
 @dataclass(frozen=True)

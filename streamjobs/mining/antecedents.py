@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamjobs.mining import wire
-from streamjobs.mining.comparison import slots_for
-from streamjobs.mining.jit import Bytes, Int32s, Int64s, inline, kernel
-from streamjobs.mining.machine import float_bits
-from streamjobs.mining.spelling import items_size, write_items
-from streamjobs.mining.table import Table, item_key
-from streamjobs.mining.vocabulary import Vocabulary
-from streamjobs.mining.window import Transactions
+from streamjobs.mining.native import messagepack
+from streamjobs.mining.native.intrinsics import float_bits
+from streamjobs.mining.native.jit import Bytes, Int32s, Int64s, inline, kernel
+from streamjobs.mining.packing import items_size, write_items
+from streamjobs.mining.search.comparison import slots_for
+from streamjobs.mining.search.table import Table, item_key
+from streamjobs.mining.store.transaction_log import Transactions
+from streamjobs.mining.store.vocabulary import Vocabulary
 
 # A run of a table's items, without the one at `skipped`; a whole set skips the cell after it.
 _SUBSET = np.dtype([("start", "i4"), ("length", "i4"), ("skipped", "i4"), ("key", "u4")])
@@ -107,22 +107,22 @@ def pack_rules(
 ) -> tuple[Bytes, Int64s]:
     """An array of the rules, and where each one starts. `measures` has a row for each float."""
     items, ends = antecedents
-    size = len(counts) * (len(labels) + _MOST_BESIDE_LABELS) + 2 * wire.SLACK
+    size = len(counts) * (len(labels) + _MOST_BESIDE_LABELS) + 2 * messagepack.SLACK
     size += items_size(vocabulary, items, 0, len(items))
     size += items_size(vocabulary, consequents, 0, len(counts))
     data, offsets = np.empty(size, np.uint8), np.empty(len(counts) + 1, np.int64)
-    at = offsets[0] = wire.write_array(data, 0, len(counts))
+    at = offsets[0] = messagepack.write_array(data, 0, len(counts))
     for rule in range(len(counts)):
         for field in range(len(label_ends) - 1):
-            at = wire.copy_bytes(labels, label_ends[field], label_ends[field + 1], data, at)
+            at = messagepack.copy_bytes(labels, label_ends[field], label_ends[field + 1], data, at)
             if field == 0:
                 at = write_items(vocabulary, items, ends[rule], ends[rule + 1], data, at)
             elif field == 1:
                 at = write_items(vocabulary, consequents, rule, rule + 1, data, at)
             elif field == 2:
-                at = wire.write_size(data, at, counts[rule], 0, 0x80, wire.UINT16)
+                at = messagepack.write_size(data, at, counts[rule], 0, 0x80, messagepack.UINT16)
             else:
                 bits = float_bits(measures[field - 3, rule])
-                at = wire.write_tagged(data, at, wire.FLOAT64, bits, 8)
+                at = messagepack.write_tagged(data, at, messagepack.FLOAT64, bits, 8)
         offsets[rule + 1] = at
     return data[:at], offsets

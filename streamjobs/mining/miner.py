@@ -8,20 +8,21 @@ from typing import Any, Self
 import numpy as np
 
 from streamjobs.errors import LimitError, SettingsError
-from streamjobs.mining import rules, saved
-from streamjobs.mining.counting import count_by_batch
-from streamjobs.mining.jit import Int64s
-from streamjobs.mining.ledger import Ledger
+from streamjobs.mining import rules
+from streamjobs.mining.choice import Slider
+from streamjobs.mining.methods.afresh import Effort
+from streamjobs.mining.methods.ledger import Ledger
+from streamjobs.mining.native.jit import Int64s
+from streamjobs.mining.options import MAX_INT64, Criteria, WindowModel
+from streamjobs.mining.packing import pack_rows
 from streamjobs.mining.question import Question, weigh
-from streamjobs.mining.remine import Effort
 from streamjobs.mining.results import Itemsets, Result, Slide, WindowSize
-from streamjobs.mining.rows import Rows
-from streamjobs.mining.search import NEVER
-from streamjobs.mining.settings import MAX_INT64, Criteria, WindowModel
-from streamjobs.mining.slides import Slider
-from streamjobs.mining.spelling import pack_rows
-from streamjobs.mining.vocabulary import look_up
-from streamjobs.mining.window import MAX_ITEMS_HELD, Transactions, Window
+from streamjobs.mining.search.counting import count_by_batch
+from streamjobs.mining.search.depth_first import NEVER
+from streamjobs.mining.store import saved
+from streamjobs.mining.store.rows import Rows
+from streamjobs.mining.store.transaction_log import MAX_ITEMS_HELD, Transactions, Window
+from streamjobs.mining.store.vocabulary import look_up
 
 Batch = Rows | Iterable[Iterable[Any]]
 

@@ -7,18 +7,19 @@ from itertools import islice
 import numpy as np
 
 from streamjobs.errors import LimitError
-from streamjobs.mining import matrix, remine
-from streamjobs.mining.counting import count_by_batch
-from streamjobs.mining.jit import Int32s, Int64s
-from streamjobs.mining.matrix import SHARED_WORD_COST, Matrix, Shaping
-from streamjobs.mining.remine import Effort, Selection
+from streamjobs.mining.methods import afresh
+from streamjobs.mining.methods.afresh import Effort, Selection
+from streamjobs.mining.native.jit import Int32s, Int64s
+from streamjobs.mining.options import MAX_INT64, Criteria, Schedule
 from streamjobs.mining.results import Itemsets, Reading, WindowSize
-from streamjobs.mining.rows import Rows
-from streamjobs.mining.search import NEVER, Goal
-from streamjobs.mining.settings import MAX_INT64, Criteria, Schedule
-from streamjobs.mining.table import NO_COUNTS, WHOLE, Nodes, Table
-from streamjobs.mining.vocabulary import look_up
-from streamjobs.mining.window import Transactions, Window
+from streamjobs.mining.search import matrix
+from streamjobs.mining.search.counting import count_by_batch
+from streamjobs.mining.search.depth_first import NEVER, Goal
+from streamjobs.mining.search.matrix import SHARED_WORD_COST, Matrix, Shaping
+from streamjobs.mining.search.table import NO_COUNTS, WHOLE, Nodes, Table
+from streamjobs.mining.store.rows import Rows
+from streamjobs.mining.store.transaction_log import Transactions, Window
+from streamjobs.mining.store.vocabulary import look_up
 
 _UNSHAPED = Shaping(np.empty(0, np.int32), np.empty(0, np.int32))
 
@@ -101,7 +102,7 @@ class Question:
         guess = last.floor * 4 // 5
         for floor in (guess, self.floor) if guess > self.floor else (self.floor,):
             goal = self.goal(outputs, max_work, floor)
-            mined = remine.mine(self._matrix(floor), goal, self.criteria, last)
+            mined = afresh.mine(self._matrix(floor), goal, self.criteria, last)
             if mined.effort.floor > floor:
                 break
         itemsets = {

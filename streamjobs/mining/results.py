@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamjobs.errors import SettingsError
-from streamjobs.mining.expansion import as_transactions
-from streamjobs.mining.jit import Bytes, Int32s, Int64s
-from streamjobs.mining.rows import Rows
-from streamjobs.mining.search import NEVER
-from streamjobs.mining.spelling import AS_MAP, AS_TUPLE, Labels, pack, pack_rows, spell_out
-from streamjobs.mining.table import NO_COUNTS, WHOLE, Nodes, Table
-from streamjobs.mining.vocabulary import Vocabulary
+from streamjobs.mining.native.jit import Bytes, Int32s, Int64s
+from streamjobs.mining.packing import AS_MAP, AS_TUPLE, Labels, pack, pack_rows, spell_out
+from streamjobs.mining.search.depth_first import NEVER
+from streamjobs.mining.search.expansion import as_transactions
+from streamjobs.mining.search.table import NO_COUNTS, WHOLE, Nodes, Table
+from streamjobs.mining.store.rows import Rows
+from streamjobs.mining.store.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from streamjobs.mining.rules import Rules

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamjobs.mining.antecedents import find_antecedents, pack_rules, without
-from streamjobs.mining.jit import Int32s, Int64s
+from streamjobs.mining.native.jit import Int32s, Int64s
+from streamjobs.mining.options import MAX_INT64
 from streamjobs.mining.question import Question
 from streamjobs.mining.results import Itemsets, Packed
-from streamjobs.mining.settings import MAX_INT64
-from streamjobs.mining.window import Transactions
+from streamjobs.mining.store.transaction_log import Transactions
 
 Floats = NDArray[np.float64]
 _ROUNDING = 1e-12  # far above the relative error of a few floating-point operations

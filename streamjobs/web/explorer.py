@@ -19,7 +19,7 @@ from streamjobs.errors import LimitError, StreamjobsError
 from streamjobs.formats.results import Changes, Key
 from streamjobs.kafka.clients import BrokerError
 from streamjobs.mining.miner import Miner
-from streamjobs.pipeline.queries import Query, answer, batch_counts, no_window, window_key
+from streamjobs.queries import Query, answer, batch_counts, no_window, window_key
 from streamjobs.web import guard
 from streamjobs.web.latest import Latest
 

@@ -4,12 +4,12 @@ import msgpack
 import pytest
 
 from streamjobs.formats.records import RecordEncoder
-from streamjobs.mining.rows import Rows
-from streamjobs.pipeline.chunks import Chunk
-from streamjobs.pipeline.events import Events
-from streamjobs.pipeline.windows import Windows
-from tests.support.pipeline import LISTS, job
+from streamjobs.mining.store.rows import Rows
+from streamjobs.windowing.chunks import Chunk
+from streamjobs.windowing.events import Events
+from streamjobs.windowing.windows import Windows
 from tests.support.schema import check_record
+from tests.support.windowing import LISTS, job
 
 DECODERS = {"json": json.loads, "msgpack": msgpack.unpackb}
 each_format = pytest.mark.parametrize("format", DECODERS)

@@ -6,8 +6,10 @@ from collections import Counter
 import pytest
 
 from streamjobs import Miner
-from streamjobs.mining import matrix, remine, slides
-from streamjobs.mining.slides import Slider
+from streamjobs.mining import choice
+from streamjobs.mining.choice import Slider
+from streamjobs.mining.methods import afresh
+from streamjobs.mining.search import matrix
 from tests.support.brute_force import as_dict, brute_force, replayed
 
 WORD_BOUNDARIES = [0, 1, 2, 63, 64, 65, 127, 128, 129, 511, 512, 513]
@@ -90,8 +92,8 @@ def rng(request, monkeypatch):
     build = matrix.build
     alone_share = rng.choice([0, 1, 100, 10**6])
     monkeypatch.setattr(matrix, "build", lambda *args: build(*args[:-1], alone_share))
-    monkeypatch.setattr(remine, "_WORK_WORTH_A_THREAD", rng.choice([-1, 10**9]))
-    monkeypatch.setattr(remine, "_THREADS", rng.choice([2, 3]))
+    monkeypatch.setattr(afresh, "_WORK_WORTH_A_THREAD", rng.choice([-1, 10**9]))
+    monkeypatch.setattr(afresh, "_THREADS", rng.choice([2, 3]))
     return rng
 
 
@@ -117,7 +119,7 @@ def test_small_batches_equal_brute_force_through_switches_of_method(rng, seed, m
 def test_long_windows_equal_brute_force_when_counted_in_a_ledger(rng, seed, monkeypatch):
     monkeypatch.setattr(Slider, "_ledger_pays", lambda *_: rng.random() < 0.97)
     monkeypatch.setattr(Slider, "_is_cheaper_by_transaction", lambda _: rng.random() < 0.03)
-    monkeypatch.setattr(slides, "_LEDGER_COUNTS_PER_CELL", rng.choice([1, 1000, 1000]))
+    monkeypatch.setattr(choice, "_LEDGER_COUNTS_PER_CELL", rng.choice([1, 1000, 1000]))
     falling = list(range(25, 0, -1))
     model, weights = rng.choice(
         [

@@ -17,8 +17,8 @@ import pytest
 
 from streamjobs import Itemset, Miner
 from streamjobs.errors import InputError, LimitError, SettingsError
-from streamjobs.mining import matrix
-from streamjobs.mining.rows import MAX_ITEM_BYTES, MAX_ITEMS, Rows
+from streamjobs.mining.search import matrix
+from streamjobs.mining.store.rows import MAX_ITEM_BYTES, MAX_ITEMS, Rows
 from tests.support.brute_force import as_dict
 
 
@@ -300,7 +300,7 @@ def test_the_miner_imports_neither_faust_nor_kafka():
 
 
 def test_only_a_cold_compile_says_what_it_is_doing(tmp_path):
-    code = "from streamjobs.mining.rows import Rows; Rows.of([])"
+    code = "from streamjobs.mining.store.rows import Rows; Rows.of([])"
     cold, warm = (python(code, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
     assert "Compiling" in cold.stderr
     assert (warm.returncode, warm.stderr) == (0, "")

@@ -4,7 +4,7 @@ import time
 
 from streamjobs.agents import worker
 from streamjobs.kafka import clients, transactions
-from streamjobs.pipeline.window import KeyWindow
+from streamjobs.windowing.key_window import KeyWindow
 
 
 def slow_slides(seconds):

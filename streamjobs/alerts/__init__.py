@@ -1,0 +1,1 @@
+"""When alerts fire and resolve."""

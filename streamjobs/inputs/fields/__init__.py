@@ -1,0 +1,1 @@
+"""What a record's fields mean, whether a message or a file held it."""

@@ -1,0 +1,59 @@
+"""Parquet files, and Arrow's arrays as columns."""
+
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from streamjobs.errors import InputError
+from streamjobs.inputs.fields.columns import Column
+from streamjobs.inputs.fields.shape import Shape
+from streamjobs.inputs.files.blocks import Block, Table, find_column, missing_column
+
+BLOCK_ROWS = 65_536
+
+
+def dictionary_column(array: Any) -> Column:
+    codes: Any = np.from_dlpack(array.indices)  # `to_numpy` would import pandas
+    return Column(array.dictionary.to_pylist(), codes)
+
+
+def read_parquet(stream: BinaryIO, shape: Shape, whole: bool) -> Iterator[Block]:
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        file = ParquetFile(stream)
+        header = file.schema_arrow.names
+        sources = ({name: name for name in header} if whole else {}) | _sources(shape, header)
+        start = 1
+        for batch in file.iter_batches(BLOCK_ROWS, columns=list(set(sources.values()))):
+            columns = {name: _column(batch[source]) for name, source in sources.items()}
+            yield Table(shape, columns, range(start, start + len(batch)), "row")
+            start += len(batch)
+    except (pa.ArrowException, OverflowError) as error:
+        raise InputError(f"it is not readable as Parquet: {error}") from None
+
+
+def _sources(shape: Shape, header: list[str]) -> dict[str, str]:
+    """The column of each path: one named as the whole path, else the one that it starts in."""
+    sources = {}
+    for path in shape.paths.values():
+        for name in (path.text, path.head):
+            if (place := find_column(name, header)) is not None:
+                sources[name] = header[place]
+                break
+        else:
+            if path.text not in shape.settings.optional:
+                raise missing_column(path.text, header)
+    return sources
+
+
+def _column(array: Any) -> Column:
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if pa.types.is_timestamp(array.type):  # Python's own times end at microseconds
+        array = array.cast(pa.timestamp("us", array.type.tz), safe=False)
+    if pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType):
+        return Column(array.to_pylist(maps_as_pydicts="lossy"))
+    return dictionary_column(array.dictionary_encode(null_encoding="encode"))

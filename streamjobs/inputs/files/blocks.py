@@ -1,0 +1,144 @@
+"""A file is read a block of records at a time, whatever its kind."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TextIO
+
+from streamjobs.errors import InputError
+from streamjobs.inputs.fields.columns import Column, Records
+from streamjobs.inputs.fields.paths import FieldPath
+from streamjobs.inputs.fields.shape import Shape
+from streamjobs.inputs.fields.values import brief
+
+FileKind = Literal["dat", "csv", "baskets", "jsonl", "parquet"]
+
+BLOCK_CHARS = 2 << 20
+MAX_LINE_CHARS = 64 << 20
+MAX_NAMES_SHOWN = 30
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """How a file is written. What its fields mean is in the `[input]` table."""
+
+    kind: FileKind | None = None  # None: from its name, else its content
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    skip_rows: int | None = None  # None: find the header or the first basket
+
+
+class Block(Records, Protocol):
+    def place(self, record: int) -> str:
+        """Where a record is, such as `line 7`."""
+
+    def documents(self) -> list[Any]:
+        """Each record as a message that the same shape reads alike."""
+
+
+class Lines:
+    """Text in blocks of whole lines."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._unread = ""
+        self.number = 1  # of the next line
+
+    def peek(self) -> str:
+        """The next block, or nothing at the end."""
+        if not self._unread:
+            self._unread = self._stream.read(BLOCK_CHARS) + self._line()
+            if self._unread and not self._unread.endswith("\n"):
+                self._unread += "\n"
+        return self._unread
+
+    def skip(self, count: int) -> None:
+        while count and self.peek():
+            *skipped, self._unread = self._unread.split("\n", count)
+            count -= len(skipped)
+            self.number += len(skipped)
+
+    def blocks(self) -> Iterator[tuple[range, str]]:
+        """Each block, after the numbers of its lines."""
+        while text := self.peek():
+            numbers = range(self.number, self.number + text.count("\n"))
+            self._unread, self.number = "", numbers.stop
+            yield numbers, text
+
+    def overrun(self) -> Iterator[str]:
+        """Single lines after the latest block, for a quoted value that runs past its end."""
+        while line := self._line():
+            self.number += 1
+            yield line
+
+    def _line(self) -> str:
+        if len(line := self._stream.readline(MAX_LINE_CHARS)) == MAX_LINE_CHARS:
+            raise InputError(f"a line is over the limit of {MAX_LINE_CHARS:,} characters")
+        return line
+
+
+@dataclass(frozen=True)
+class Table:
+    """A block of named columns. Those that the shape reads have the shape's names."""
+
+    shape: Shape
+    columns: dict[str, Column]
+    numbers: Sequence[int]
+    unit: str = "line"
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def column(self, path: FieldPath) -> Column:
+        if path.text in self.columns:
+            return self.columns[path.text]
+        if path.head in self.columns:
+            return self.columns[path.head].map(path.follow)
+        return Column([path.when_absent] * len(self))
+
+    def place(self, record: int) -> str:
+        return f"{self.unit} {self.numbers[record]}"
+
+    def documents(self) -> list[Any]:
+        documents: list[dict[str, Any]] = [{} for _ in self.numbers]
+        for name in sorted(self.columns, key=self.shape.paths.__contains__):  # the shape's win
+            path = self.shape.paths.get(name)
+            for document, value in zip(documents, self.columns[name].tolist(), strict=True):
+                if path and path.head != name:
+                    path.put(document, value)
+                else:
+                    document[name] = value
+        return documents
+
+
+def basket_table(shape: Shape, baskets: list[list[str]], numbers: Sequence[int]) -> Table:
+    """A block of a file that has nothing but items. Blank lines are not baskets."""
+    if others := [path.text for path in shape.paths.values() if path is not shape.items]:
+        raise InputError(f"it is read as bare baskets, which have no field {others[0]!r}")
+    if not all(baskets):
+        numbers = [number for number, basket in zip(numbers, baskets, strict=True) if basket]
+        baskets = [basket for basket in baskets if basket]
+    return Table(shape, {name: Column(baskets) for name in shape.paths}, numbers)
+
+
+def find_column(name: str, header: Sequence[str]) -> int | None:
+    """Letter case and spaces matter only where they tell two columns apart."""
+    for fold in (str.strip, _folded):
+        places = [place for place, cell in enumerate(header) if fold(cell) == fold(name)]
+        if len(places) > 1:
+            raise InputError(f"{len(places)} columns are named {name!r}")
+        if places:
+            return places[0]
+    return None
+
+
+def missing_column(name: str, header: Sequence[str]) -> InputError:
+    return InputError(f"there is no column {name!r}; the columns are {listed(header)}")
+
+
+def listed(names: Sequence[str]) -> str:
+    more = " and more" if len(names) > MAX_NAMES_SHOWN else ""
+    return ", ".join(map(brief, names[:MAX_NAMES_SHOWN])) + more
+
+
+def _folded(name: str) -> str:
+    return "".join(name.replace("_", " ").split()).casefold()

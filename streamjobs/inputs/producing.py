@@ -1,0 +1,148 @@
+"""A file as Kafka messages, in which a job finds what `mine` finds in the file."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import repeat
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamjobs.config import InputConfig, JobConfig
+from streamjobs.errors import InputError, SettingsError
+from streamjobs.inputs.fields.columns import Column
+from streamjobs.inputs.fields.shape import Shape
+from streamjobs.inputs.fields.times import iso_time
+from streamjobs.inputs.fields.values import ABSENT, as_text, brief
+from streamjobs.inputs.files.blocks import FileOptions
+from streamjobs.inputs.files.ordering import count_slow_orders, stream_order
+from streamjobs.inputs.files.reading import Progress, needs_sorting, read_blocks, read_events
+from streamjobs.inputs.messages.decoder import header_name
+from streamjobs.windowing.events import Events
+
+PROGRESS_EVERY = 4096
+ENCODERS = {"msgpack": msgspec.msgpack.encode, "json": msgspec.json.encode}
+# A job with one of these reads its fields in a way that finished transactions cannot be put back.
+ONE_WAY_SETTINGS = ("attributes", "filter", "time_format")
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    value: bytes
+    key: str | None
+    headers: list[tuple[str, Any]]
+    timestamp_ms: int = 0  # 0: when it is sent
+
+
+class Replay:
+    def __init__(self, config: JobConfig, topic: str) -> None:
+        self._config = config
+        self._topic = topic
+        self._shape = Shape(config.input)
+        self._outside = [path for path in self._shape.paths.values() if path.head.startswith("$")]
+        self._encoder = cache(self._new_encoder)
+        self.slow_orders = 0  # those that `[orders]` would cut in two
+
+    def messages(
+        self, path: Path | str, reading: InputConfig, options: FileOptions, progress: Progress
+    ) -> Iterator[Outgoing]:
+        """`reading` describes the file. Where it is the job's own table, records go as they are."""
+        if reading == self._config.input:
+            return self._records(path, options, progress)
+        for name in ONE_WAY_SETTINGS:
+            if getattr(self._config.input, name):
+                raise SettingsError(
+                    f"the job sets input.{name}, so the file must have the job's own fields; "
+                    "put these options in its config"
+                )
+        blocks = read_events(path, reading, options, progress=progress)
+        return (message for events in blocks for message in self._transactions(events))
+
+    def _records(
+        self, path: Path | str, options: FileOptions, progress: Progress
+    ) -> Iterator[Outgoing]:
+        """Includes those that the filter drops, each after the record that it followed."""
+        sorting = needs_sorting(self._shape)
+        held: list[Outgoing] = []
+        blocks, wanted = [], []
+        reading = (lambda share: None) if sorting else progress
+        for block, (events, kept, _) in read_blocks(
+            path, self._shape, options, reading, whole=True
+        ):
+            kept = np.arange(len(block)) if kept is None else kept
+            keys = np.full(len(block), None)
+            keys[kept] = np.array(events.keys or events.orders, object)
+            messages = map(self._message, block.documents(), keys.tolist())
+            if sorting:
+                wanted.append(np.isin(np.arange(len(block)), kept))
+                blocks.append(events)
+                held += messages
+            else:
+                yield from messages
+        if sorting:
+            ordered = self._sorted(held, Events.concat(blocks), np.concatenate(wanted))
+            for sent, message in enumerate(ordered):
+                if sent % PROGRESS_EVERY == 0:
+                    progress(sent / len(held))
+                yield message
+
+    def _sorted(self, messages: list[Outgoing], events: Events, wanted: Any) -> list[Outgoing]:
+        if events.orders:
+            self.slow_orders = count_slow_orders(events, self._config.orders)
+        places = np.append(-1, np.argsort(stream_order(events)))
+        return Column(messages, np.argsort(places[np.cumsum(wanted)], kind="stable")).tolist()
+
+    def _transactions(self, events: Events) -> Iterator[Outgoing]:
+        shape = self._shape
+        times = repeat(0) if events.times_ms is None else events.times_ms.tolist()
+        keys: Any = events.keys or repeat(None)
+        for items, time_ms, key in zip(events.rows.tolist(), times, keys, strict=False):
+            document: dict[str, Any] = {}
+            if shape.items:
+                shape.items.put(document, items)
+            if shape.key:
+                shape.key.put(document, key)
+            if shape.time:
+                shape.time.put(document, iso_time(time_ms))
+            if shape.order:
+                shape.order.put(document, uuid.uuid4().hex)
+            yield self._message(document, key)._replace(timestamp_ms=0 if shape.time else time_ms)
+
+    def _message(self, document: Any, key: str | None) -> Outgoing:
+        topic, headers = self._topic, []
+        if self._outside and type(document) is dict:
+            for path in self._outside:
+                value = path.follow(document.get(path.head, ABSENT))
+                text = None if value is None or value is ABSENT else as_text(value)
+                match path.head:
+                    case "$key":
+                        key = text
+                    case "$header":
+                        headers.append((header_name(path), text))
+                    case "$topic":
+                        topic = text or topic
+            for head in ("$key", "$header", "$topic"):
+                document.pop(head, None)
+        return Outgoing(topic, self._encoder(topic)(document), key, headers)
+
+    def _new_encoder(self, topic: str) -> Callable[[Any], bytes]:
+        settings = self._config.input
+        if topic not in settings.topics:
+            raise InputError(f"the topic {brief(topic)} is not among input.topics")
+        if settings.registry:
+            from streamjobs.inputs.messages.registry import Registry
+
+            return Registry(settings).writer(topic)
+        encode = ENCODERS[settings.format]
+
+        def encoded(document: Any) -> bytes:
+            try:
+                return encode(document)
+            except (OverflowError, TypeError) as error:
+                raise InputError(
+                    f"{brief(document)} cannot be {settings.format}: {error}"
+                ) from None
+
+        return encoded

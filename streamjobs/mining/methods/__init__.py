@@ -1,0 +1,1 @@
+"""The ways to get from one slide's result to the next."""

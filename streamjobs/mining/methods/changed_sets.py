@@ -1,0 +1,316 @@
+"""Find the itemsets that a few entering and leaving transactions change.
+
+A transaction changes only its own subsets. So the window is projected on its items and searched,
+with the entering and the leaving rows both present: whatever is closed before or after the slide
+is closed there. Discounting the leaving rows then gives each set's final count.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64
+
+from streamjobs.mining.native import bitsets
+from streamjobs.mining.native.bitsets import Sparse
+from streamjobs.mining.native.intrinsics import popcount
+from streamjobs.mining.native.jit import (
+    Int32s,
+    Int64s,
+    Records,
+    direct,
+    hot_loop,
+    inline,
+    long_kernel,
+)
+from streamjobs.mining.search.closure import nothing_outside, signature_bit
+from streamjobs.mining.search.depth_first import (
+    CELLS,
+    CELLS_END,
+    CELLS_PER_NODE,
+    NEVER,
+    NODES,
+    NODES_END,
+    Found,
+    Goal,
+    Projection,
+    Stack,
+    new_stack,
+    part_of,
+    search,
+)
+from streamjobs.mining.search.expansion import expand
+from streamjobs.mining.search.table import Table, item_key, new_table, sets_in
+from streamjobs.mining.store.transaction_log import Transactions
+
+CELL = np.dtype([("bits", "i8"), ("word", "i4"), ("older", "i4")])
+PLAIN, REQUIRED, EXCLUDED = range(3)
+_ROWS_SAMPLED = 6
+
+
+class Index(NamedTuple):
+    """Each item's rows of the log, as a chain of non-empty words from the newest.
+
+    A cell has the place in the log of the occurrence that began it. Rows that left are not
+    unlinked; the index is made anew whenever the log is.
+    """
+
+    newest: Int32s  # by id; -1 for none
+    cells: Records
+    signatures: Int64s  # by row: the `signature_bit`s that its items set, and set twice
+    linked: Int32s  # one number: the rows before it are in the chains
+    roles: Int32s  # by id
+    bits_at: Int32s  # by id, where its bitset is in the projection; zero between slides
+    marks: Int32s  # for `find`
+
+
+class Span(NamedTuple):
+    """The row numbers of a `Window`."""
+
+    gone: int
+    first: int
+    seen: int
+    end: int
+
+
+class Source(NamedTuple):
+    entries: Records
+    log: Transactions
+    chains: Index
+    span: Span
+
+
+@hot_loop
+def _link(log: Transactions, index: Index, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        once = twice = 0
+        for place in range(log.ends[row], log.ends[row + 1]):
+            item = log.items[place]
+            once, twice = once | signature_bit(item), twice | once & signature_bit(item)
+            newest = index.newest[item]
+            if newest < 0 or index.cells[newest]["word"] != row >> 6:
+                cell = index.cells[place]
+                cell["bits"], cell["word"], cell["older"] = 0, row >> 6, newest
+                newest = index.newest[item] = place
+            index.cells[newest]["bits"] |= 1 << (row & 63)
+        index.signatures[row, 0], index.signatures[row, 1] = once, twice
+
+
+@direct
+@long_kernel
+def touched_sets(source: Source, goal: Goal, room: int) -> tuple[Table, bool]:
+    """Sets with their counts after the slide, 0 if they drop out; and whether the room sufficed.
+
+    The goal wants either frequent or closed sets. A set may be listed more than once.
+    """
+    span, linked = source.span, source.chains.linked
+    _link(source.log, source.chains, linked[0], span.end)
+    linked[0] = span.end
+    weights = bitsets.new_words(bitsets.words_for(span.end - (span.gone & -64)))
+    weights[:] = 1
+    bits = bitsets.new_words(room * CELLS_PER_NODE)
+    ids = np.empty(room, np.int32)
+    space = Projection(bits, weights, ids, nothing_outside(ids, bits))
+    table = new_table(room, room * CELLS_PER_NODE)
+    found = part_of(table, int64(0), int64(1))
+    complete = _search_rows(source, goal, space, new_stack(room), found)
+    table = Table(table.nodes[: found.cursor[NODES]], table.items)
+    if complete and goal.closed_floor == NEVER:
+        sets = 0.0
+        for node in table.nodes:
+            sets += sets_in(node, goal.min_length, goal.max_length)
+        if sets <= room:
+            return expand(table, goal.min_length, goal.max_length), True
+    return table, complete and goal.closed_floor != NEVER
+
+
+@hot_loop
+def _search_rows(source: Source, goal: Goal, space: Projection, stack: Stack, found: Found) -> bool:
+    span = source.span
+    # The only closed set in just one row is that row, which most branches would lead to.
+    closed_floor = max(goal.closed_floor, 2)
+    frequent_floor, _, min_count, min_length, max_length, maximal, max_work = goal
+    searched = Goal(
+        frequent_floor, closed_floor, min_count, min_length, max_length, maximal, max_work
+    )
+    for start, stop in ((span.gone, span.first), (span.seen, span.end)):
+        for row in range(start, stop):
+            rows = _project(source, row, min(goal.frequent_floor, closed_floor), space)
+            view = Projection(space.bits, space.weights, space.ids[:rows], space.outside)
+            first_node = found.cursor[NODES]
+            complete = rows > 0 and search(view, searched, stack, found, int64(0), int64(1))
+            nodes = Table(found.table.nodes[first_node : found.cursor[NODES]], found.table.items)
+            if complete:
+                rows, complete = _discount_leaving(source, goal, space, rows, stack, nodes)
+            for item in space.ids[1 : rows + 1]:
+                source.chains.bits_at[item] = 0
+            if complete and goal.closed_floor == 1:
+                complete = _record_if_unique(source, row, nodes, goal, found)
+            if not complete:
+                return False
+    return True
+
+
+@inline
+def _discount_leaving(
+    source: Source, goal: Goal, space: Projection, staying: int, stack: Stack, sets: Table
+) -> tuple[int, bool]:
+    """Give the sets their final counts. Returns the last row of bits in use, and if there was room.
+
+    Row `staying` has the transactions that stay. Bitsets made on demand follow it.
+    """
+    floor, last = min(goal.frequent_floor, goal.closed_floor), staying
+    for node in sets.nodes:
+        items = sets.items[node["start"] : node["start"] + node["length"]]
+        leaving = _count_leaving(source, space, items)
+        count = node["count"] - leaving
+        if leaving and count >= floor and goal.closed_floor != NEVER:
+            own = _rows_with(source, space, staying, items, stack)
+            if _may_share_more(source, own, items):
+                common, last, had_room = _count_common_items(source, space, last, own, count)
+                if not had_room:
+                    return last, False
+                count *= common == len(items)
+        node["count"] = count if count >= floor else 0
+    return last, True
+
+
+@inline
+def _record_if_unique(source: Source, row: int, shared: Table, goal: Goal, found: Found) -> bool:
+    """Record the row's own set, unless it is among the shared ones. False if there is no room."""
+    items = source.log.items[source.log.ends[row] : source.log.ends[row + 1]]
+    cursor, start = found.cursor, found.cursor[CELLS]
+    if cursor[NODES] == cursor[NODES_END] or start + len(items) > cursor[CELLS_END]:
+        return False
+    node, length, key = found.table.nodes[cursor[NODES]], 0, 0
+    for item in items:
+        if source.chains.roles[item] != EXCLUDED:
+            found.table.items[start + length] = item
+            length, key = length + 1, key + item_key(item)
+    longest = 0
+    for other in shared.nodes:
+        longest = max(longest, other["length"])
+    if length > longest and goal.min_length <= length <= goal.max_length:
+        node["start"], node["length"], node["optional"], node["key"] = start, length, 0, key
+        node["count"] = row >= source.span.first
+        cursor[NODES] += 1
+        cursor[CELLS] += length
+    return True
+
+
+@inline
+def _project(source: Source, row: int, floor: int, space: Projection) -> int:
+    """Make a bitset for each of the row's items that may be frequent. The rows, or 0 if no room."""
+    span, bits, words = source.span, space.bits, len(space.weights)
+    items = source.log.items[source.log.ends[row] : source.log.ends[row + 1]]
+    if not _has_room(space, len(items) + 1):
+        return 0
+    rows, space.ids[0], base = 1, -1, span.gone >> 6
+    for item in items:
+        if source.entries[item]["count"] >= floor and source.chains.roles[item] != EXCLUDED:
+            _add_bitset(source, space, rows, item)
+            rows += 1
+    space.ids[rows] = -1
+    for at, first in ((0, span.gone), (rows * words, span.first)):
+        bitsets.clear(bits, at, at + words)
+        if first < span.end:
+            for word in range(first >> 6, span.end >> 6):
+                bits[np.uint64(at + word - base)] = -1
+            for word in (first >> 6, span.end - 1 >> 6):
+                bits[at + word - base] = _rows_in(word, first, span.end)
+    return rows
+
+
+@inline
+def _has_room(space: Projection, row: int) -> bool:
+    return row < len(space.ids) and (row + 1) * len(space.weights) <= len(space.bits)
+
+
+@inline
+def _add_bitset(source: Source, space: Projection, row: int, item: int) -> None:
+    index, base, at = source.chains, source.span.gone >> 6, row * len(space.weights)
+    space.ids[row], index.bits_at[item] = item, at
+    bitsets.clear(space.bits, at, at + len(space.weights))
+    cell = index.newest[item]
+    while cell >= 0:
+        linked = index.cells[np.uint32(cell)]
+        if linked["word"] < base:
+            break
+        space.bits[np.uint64(at + linked["word"] - base)], cell = linked["bits"], linked["older"]
+
+
+@inline
+def _rows_in(word: int, start: int, stop: int) -> int:
+    """The bits of a word that stand for rows from `start` up to `stop`."""
+    low, high = max(start - 64 * word, 0), min(stop - 64 * word, 64)
+    return (-1 << low) & ~(-2 << high - 1) if low < high else 0
+
+
+@inline
+def _count_leaving(source: Source, space: Projection, items: Int32s) -> int:
+    span, leaving = source.span, 0
+    for word in range(span.gone >> 6, span.first + 63 >> 6):
+        rows = _rows_in(word, span.gone, span.first)
+        for item in items:
+            rows &= space.bits[source.chains.bits_at[item] + word - (span.gone >> 6)]
+        leaving += popcount(rows)
+    return leaving
+
+
+@inline
+def _rows_with(
+    source: Source, space: Projection, among: int, items: Int32s, stack: Stack
+) -> Sparse:
+    words = len(space.weights)
+    own = bitsets.as_sparse(space.bits, among * words, words, stack.bits, stack.words)
+    for item in items:
+        own = bitsets.intersect(own, space.bits, source.chains.bits_at[item], own.start)
+    return own
+
+
+@inline
+def _may_share_more(source: Source, own: Sparse, items: Int32s) -> bool:
+    """Another item in all of these rows would set a new bit in each, or a known one twice."""
+    once = twice = -1
+    for item in items:
+        once &= ~signature_bit(item)
+    place, base = bitsets.next_place(own, -1), source.span.gone & -64
+    for _ in range(_ROWS_SAMPLED):
+        row = np.uint64(base + bitsets.position_of(own, place))
+        once &= source.chains.signatures[row, 0]
+        twice &= source.chains.signatures[row, 1]
+        place = bitsets.next_place(own, place)
+        if place < 0 or not once | twice:
+            break
+    return bool(once | twice)
+
+
+@inline
+def _count_common_items(
+    source: Source, space: Projection, last: int, own: Sparse, count: int
+) -> tuple[int, int, bool]:
+    """The items in all of these rows; the projection's last row now; and whether it had room.
+
+    An item gets a bitset only if it is in both the first and the last of them, which few are.
+    """
+    index, base = source.chains, source.span.gone & -64
+    items, ends = source.log
+    one = base + bitsets.position_of(own, bitsets.next_place(own, -1))
+    other = base + bitsets.position_of(own, bitsets.last_place(own))
+    if ends[one + 1] - ends[one] > ends[other + 1] - ends[other]:
+        one, other = other, one
+    common = 0
+    for item in items[ends[one] : ends[one + 1]]:
+        if source.entries[item]["count"] < count or index.roles[item] == EXCLUDED:
+            continue
+        if one != other and not index.bits_at[item]:
+            shared = False
+            for cell in range(np.uint32(ends[other]), np.uint32(ends[other + 1])):
+                shared |= items[cell] == item
+            if not shared:
+                continue
+            if not _has_room(space, last + 1):
+                return 0, last, False
+            last += 1
+            _add_bitset(source, space, last, item)
+        common += one == other or bitsets.is_subset(own, space.bits, index.bits_at[item])
+    return common, last, True

@@ -1,0 +1,244 @@
+"""Slide a long window by counting only the new batch.
+
+A set that is frequent in the window is nearly frequent in some stretch of it (the partition
+argument of Savasere et al., 1995). So the window is cut into stretches, each mined once at a
+lowered bar, and the ledger keeps the per-batch counts of every set found. Any other set stays
+under each stretch's bar, which bounds its support. The newest, unfinished stretch is mined just
+deeply enough to keep that bound under the threshold, so the result is always exact.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamjobs.mining.methods import afresh
+from streamjobs.mining.methods.afresh import Effort
+from streamjobs.mining.native.jit import Int32s, Int64s, hot_loop, kernel, long_kernel
+from streamjobs.mining.options import Criteria
+from streamjobs.mining.question import Question
+from streamjobs.mining.results import Itemsets
+from streamjobs.mining.search import matrix
+from streamjobs.mining.search.comparison import find, index_rows, slots_for
+from streamjobs.mining.search.counting import count_by_batch
+from streamjobs.mining.search.depth_first import NEVER, Goal
+from streamjobs.mining.search.expansion import as_transactions, expand
+from streamjobs.mining.search.table import (
+    CLOSED,
+    NO_COUNTS,
+    NODE,
+    OPEN,
+    WHOLE,
+    Nodes,
+    Table,
+    copy_items,
+    item_key,
+    select,
+)
+from streamjobs.mining.store.transaction_log import Transactions, Window
+
+BAR = 0.7  # of the threshold
+STRETCHES = 12  # at least, in a window
+SURE_COUNT = 100  # at the threshold; a longer stretch would not lessen the noise by much
+
+
+class Stretch(NamedTuple):
+    batches: int
+    bar: int  # every set with this count in the stretch is in the ledger
+
+
+class Overflow(Exception):
+    """The ledger cannot bound the other sets within its size; the window must be mined afresh."""
+
+
+class Ledger:
+    def __init__(self, window: Window) -> None:
+        self._window, self._vocabulary = window, window.vocabulary
+        self._effort = Effort()
+        self._stretches: list[Stretch] = []  # newest first
+        self._appended = window.appended - len(window.batch_sizes)
+        self._unfinished = 0  # batches
+        self._counts = np.empty((0, 0), np.int32)  # by batch, newest first, and set
+        self._hold(Table(np.empty(0, NODE), NO_COUNTS))
+
+    def slide(self, question: Question, capacity: int) -> dict[str, Itemsets]:
+        """The window's frequent and closed sets. Raises `Overflow` past `capacity` sets."""
+        if not (question.total and capacity):
+            raise Overflow
+        self._limits = Criteria(min_support=0, max_itemsets=capacity)
+        window, weights = self._window, question.schedule.by_age(question.size.batches)
+        self._shaping = question.shaping()
+        self._bounds = window.batch_bounds()
+        if window.vocabulary is not self._vocabulary:  # a freed id may now be an excluded item's
+            self._vocabulary = window.vocabulary
+            self._keep(self._counts.any(axis=0))
+        new = min(window.appended - self._appended, len(weights))
+        self._appended = window.appended
+        self._unfinished = min(self._unfinished + new, len(weights))
+        self._counts = np.vstack([self._count(self._sets, new), self._counts[: len(weights) - new]])
+        self._finish_stretches(question.floor / question.total)
+
+        slack = question.floor - self._bound(weights)
+        if slack <= 0:
+            raise Overflow
+        if self._unfinished:
+            bar = -(-slack // int(weights[: self._unfinished].max()))
+            self._admit([self._mine(0, self._unfinished, bar)])
+
+        goal = question.goal(("frequent", "closed"))
+        ids = len(window.vocabulary.entries)
+        table, *rows = _weigh(self._sets, self._slots, self._counts, weights, goal, ids)
+        reading = question.plain_reading
+        return {
+            name: Itemsets(len(chosen), Nodes(table, chosen, NO_COUNTS, WHOLE, NEVER), reading)
+            for name, chosen in zip(("frequent", "closed"), rows, strict=True)
+        }
+
+    def _finish_stretches(self, ratio: float) -> None:
+        enough = min(len(self._window) / STRETCHES, SURE_COUNT / ratio)
+        found = []
+        for newest in reversed(range(self._unfinished)):
+            rows = self._bounds[newest] - self._bounds[self._unfinished]
+            if rows >= enough:
+                bar = int(BAR * ratio * rows) + 1
+                found.append(self._mine(newest, self._unfinished, bar))
+                self._stretches.insert(0, Stretch(self._unfinished - newest, bar))
+                self._unfinished = newest
+        if found:
+            self._admit(found)
+            self._drop_faded()
+
+    def _bound(self, weights: Int64s) -> int:
+        """The most support that the finished stretches can give a set outside the ledger."""
+        starts, bars = self._starts_and_bars()
+        heaviest = np.maximum.reduceat(weights, starts)
+        return int(heaviest @ (bars - 1))
+
+    def _starts_and_bars(self) -> tuple[Int64s, Int64s]:
+        """Of the stretches that are still in the window; the others are forgotten."""
+        lengths, bars = np.array(self._stretches, np.int64).reshape(-1, 2).T
+        starts = self._unfinished + lengths.cumsum() - lengths
+        present = int(starts.searchsorted(len(self._counts)))
+        del self._stretches[present:]
+        return starts[:present], bars[:present]
+
+    def _mine(self, newest: int, past_oldest: int, bar: int) -> Table:
+        """The sets with at least this count in a run of batches."""
+        log, vocabulary = self._window.log, self._window.vocabulary
+        ends = log.ends[self._bounds[past_oldest] : self._bounds[newest] + 1]
+        ones = np.ones(len(ends) - 1, np.int64)
+        inverted = matrix.build(
+            vocabulary,
+            Transactions(log.items, ends),
+            ones,
+            self._shaping,
+            bar,
+            matrix.SHARED_WORD_COST,
+        )
+        goal = Goal(bar, NEVER, 1, 1, NEVER, 0, NEVER)
+        table, frequent, _, self._effort = afresh.mine(inverted, goal, self._limits, self._effort)
+        if frequent.truncated:
+            raise Overflow
+        return expand(select(Nodes(table, frequent.rows, NO_COUNTS, 1, NEVER)), 1, NEVER)
+
+    def _admit(self, found: list[Table]) -> None:
+        """Enter the sets that are new, and count them in the whole window."""
+        known = len(self._sets.nodes)
+        for sets in found:
+            novel = _missing(self._sets, self._slots, sets, len(self._window.vocabulary.entries))
+            if len(novel):
+                self._hold(_joined(self._sets, _only(sets, novel)))
+            if len(self._sets.nodes) > self._limits.max_itemsets:
+                raise Overflow
+        if len(self._sets.nodes) > known:
+            entered = _only(self._sets, np.arange(known, len(self._sets.nodes)))
+            self._counts = np.hstack([self._counts, self._count(entered, len(self._counts))])
+
+    def _drop_faded(self) -> None:
+        starts, bars = self._starts_and_bars()
+        reach_a_bar = np.add.reduceat(self._counts, starts) >= bars[:, np.newaxis]
+        self._keep(reach_a_bar.any(axis=0))
+
+    def _keep(self, is_kept: ArrayLike) -> None:
+        kept = np.flatnonzero(is_kept)
+        self._counts = self._counts.take(kept, axis=1)
+        self._hold(_only(self._sets, kept))
+
+    def _hold(self, sets: Table) -> None:
+        self._sets, self._slots = sets, _slots(sets)
+
+    def _count(self, sets: Table, batches: int) -> Int32s:
+        window = self._window
+        bounds, ids = self._bounds[: batches + 1], len(window.vocabulary.entries)
+        return count_by_batch(window.log, bounds, as_transactions(sets), ids)
+
+
+def _only(sets: Table, rows: Int32s | Int64s) -> Table:
+    return select(Nodes(sets, rows.astype(np.int32), NO_COUNTS, WHOLE, NEVER))
+
+
+def _joined(first: Table, second: Table) -> Table:
+    nodes = np.concatenate([first.nodes, second.nodes])
+    nodes["start"][len(first.nodes) :] += len(first.items)
+    return Table(nodes, np.concatenate([first.items, second.items]))
+
+
+@kernel
+def _slots(sets: Table) -> Int32s:
+    slots = np.zeros(slots_for(len(sets.nodes)), np.int32)
+    index_rows(slots, sets, np.arange(len(sets.nodes), dtype=np.int32))
+    return slots
+
+
+@kernel
+def _missing(held: Table, slots: Int32s, sets: Table, ids: int) -> Int32s:
+    marks, rows, missing = np.zeros(ids + 1, np.int32), np.empty(len(sets.nodes) + 1, np.int32), 0
+    for row, node in enumerate(sets.nodes):
+        rows[missing] = row
+        missing += slots[find(slots, held, sets, node, marks)] == 0
+    return rows[:missing]
+
+
+@long_kernel
+def _weigh(
+    sets: Table, slots: Int32s, counts: Int32s, weights: Int64s, goal: Goal, ids: int
+) -> tuple[Table, Int32s, Int32s]:
+    """The sets with their counts and supports, and the rows of the frequent and the closed ones."""
+    size = len(sets.nodes)
+    table = Table(sets.nodes.copy(), sets.items)
+    totals, supports = np.zeros(size, np.int32), np.zeros(size, np.int64)
+    for batch, weight in enumerate(weights):
+        for row in range(size):
+            totals[row] += counts[batch, row]
+            supports[row] += weight * counts[batch, row]
+    frequent, found = np.empty(size + 1, np.int32), 0
+    for row, node in enumerate(table.nodes):
+        node["count"], node["support"], node["kind"] = totals[row], supports[row], CLOSED
+        frequent[found] = row
+        found += (
+            supports[row] >= goal.frequent_floor
+            and totals[row] >= goal.min_count
+            and node["length"] >= goal.min_length
+        )
+    subset = Table(np.zeros(1, NODE), np.empty(ids, np.int32))
+    _mark_open(table, slots, frequent[:found], subset, np.zeros(ids + 1, np.int32))
+    closed, kept = np.empty(found + 1, np.int32), 0
+    for row in frequent[:found]:
+        closed[kept] = row
+        kept += table.nodes[row]["kind"] == CLOSED
+    return table, frequent[:found], closed[:kept]
+
+
+@hot_loop
+def _mark_open(table: Table, slots: Int32s, rows: Int32s, subset: Table, marks: Int32s) -> None:
+    """A set is not closed if it has the count of a frequent set that is one item longer."""
+    shorter = subset.nodes[0]
+    for row in rows:
+        node = table.nodes[row]
+        last = shorter["length"] = copy_items(table, node, subset.items, 0) - 1
+        for place in range(last, -1, -1):
+            subset.items[place], subset.items[last] = subset.items[last], subset.items[place]
+            shorter["key"] = node["key"] - item_key(subset.items[last])
+            held = slots[find(slots, table, subset, shorter, marks)] - 1
+            if held >= 0 and table.nodes[held]["count"] == node["count"]:
+                table.nodes[held]["kind"] = OPEN

@@ -1,0 +1,1 @@
+"""What kernels are built from: compiling, processor instructions, bitsets and MessagePack."""

@@ -1,0 +1,125 @@
+"""From item ids to MessagePack, for records and for Python objects alike."""
+
+import numpy as np
+
+from streamjobs.mining.native import messagepack
+from streamjobs.mining.native.intrinsics import float_bits, load_word, store_word
+from streamjobs.mining.native.jit import Bytes, Int32s, Int64s, direct, hot_loop, inline, kernel
+from streamjobs.mining.search.expansion import expand
+from streamjobs.mining.search.table import Nodes, Table, select
+from streamjobs.mining.store.transaction_log import Transactions
+from streamjobs.mining.store.vocabulary import Vocabulary, sort_items, text_key, text_size
+
+# What comes before the items, the count and the support: in a map, and in a plain array.
+AS_MAP = tuple(
+    (int.from_bytes(label, "little"), len(label))
+    for label in (b"\x83\xa5items", b"\xa5count", b"\xa7support")
+)
+AS_TUPLE = ((0x93, 1), (0, 0), (0, 0))
+_MOST_BESIDE_ITEMS = 40
+Labels = tuple[tuple[int, int], ...]
+
+
+@direct
+@kernel
+def spell_out(vocabulary: Vocabulary, chosen: Nodes) -> Table:
+    """One node for each set, its items in the order of their text. The keys are of no use."""
+    table = select(chosen)
+    keys = np.empty(len(vocabulary.entries), np.int64)
+    ranks = np.zeros(len(vocabulary.entries), np.int32)
+    ids, distinct = np.empty(min(len(table.items), len(ranks)), np.int32), 0
+    for item in table.items:
+        if not ranks[item]:
+            ranks[item], keys[item], ids[distinct] = 1, text_key(vocabulary, item), item
+            distinct += 1
+    ids = sort_items(vocabulary, ids[:distinct], keys)
+    for rank, item in enumerate(ids):
+        ranks[item] = rank
+    _translate(table.items, ranks)
+    flat = expand(table, chosen.min_length, chosen.max_length)
+    _translate(flat.items, ids)
+    return flat
+
+
+@hot_loop
+def _translate(items: Int32s, into: Int32s) -> None:
+    for place in range(len(items)):
+        items[place] = into[np.uint32(items[place])]
+
+
+@direct
+@kernel
+def pack(
+    vocabulary: Vocabulary, flat: Table, labels: Labels, numerator: float, denominator: float
+) -> tuple[Bytes, Int64s]:
+    """An array of the sets, and where each one starts."""
+    size = len(flat.nodes) * _MOST_BESIDE_ITEMS + 2 * messagepack.SLACK
+    size += items_size(vocabulary, flat.items, 0, len(flat.items))
+    data, offsets = np.empty(size, np.uint8), np.empty(len(flat.nodes) + 1, np.int64)
+    _pack(vocabulary, flat, labels, numerator, denominator, data, offsets)
+    return data[: offsets[-1]], offsets
+
+
+@hot_loop
+def _pack(
+    vocabulary: Vocabulary,
+    flat: Table,
+    labels: Labels,
+    numerator: float,
+    denominator: float,
+    data: Bytes,
+    offsets: Int64s,
+) -> None:
+    at = offsets[0] = messagepack.write_array(data, 0, len(flat.nodes))
+    for row, node in enumerate(flat.nodes):
+        store_word(data, at, labels[0][0])
+        start, at = node["start"], at + labels[0][1]
+        at = write_items(vocabulary, flat.items, start, start + node["length"], data, at)
+        store_word(data, at, labels[1][0])
+        at = messagepack.write_size(
+            data, at + labels[1][1], node["count"], 0, 0x80, messagepack.UINT16
+        )
+        store_word(data, at, labels[2][0])
+        support = float_bits(node["support"] * numerator / denominator)
+        at = offsets[row + 1] = messagepack.write_tagged(
+            data, at + labels[2][1], messagepack.FLOAT64, support, 8
+        )
+
+
+@kernel
+def pack_rows(vocabulary: Vocabulary, rows: Transactions) -> tuple[Bytes, Int64s]:
+    """Transactions as the data and offsets of `Rows`."""
+    items, ends = rows
+    size = items_size(vocabulary, items, ends[0], ends[-1]) + 5 * len(ends) + messagepack.SLACK
+    data, offsets = np.empty(size, np.uint8), np.zeros(len(ends), np.int64)
+    for row in range(len(ends) - 1):
+        at = offsets[row]
+        offsets[row + 1] = write_items(vocabulary, items, ends[row], ends[row + 1], data, at)
+    return data, offsets
+
+
+@inline
+def items_size(vocabulary: Vocabulary, items: Int32s, start: int, end: int) -> int:
+    """At least the bytes that these items take when written."""
+    size = 3 * (end - start)
+    for place in range(np.uint32(start), np.uint32(end)):
+        size += text_size(vocabulary.entries[np.uint32(items[place])]["fingerprint"])
+    return size
+
+
+@inline
+def write_items(
+    vocabulary: Vocabulary, items: Int32s, start: int, end: int, data: Bytes, at: int
+) -> int:
+    at = messagepack.write_array(data, at, end - start)
+    for place in range(np.uint32(start), np.uint32(end)):
+        entry = vocabulary.entries[np.uint32(items[place])]
+        size = text_size(entry["fingerprint"])
+        at = messagepack.write_size(data, at, size, messagepack.FIXSTR, 32, messagepack.STR16)
+        if entry["fingerprint"] >= 0:
+            store_word(data, at, entry["fingerprint"])
+        else:
+            for offset in range(0, size, 8):
+                store_word(data, at + offset, load_word(vocabulary.text, entry["start"] + offset))
+        at += size
+    return at

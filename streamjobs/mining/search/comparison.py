@@ -1,0 +1,94 @@
+"""Find a set in a table by its key, and so the changes from one table to another."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamjobs.mining.native.jit import Int32s, Record, direct, hot_loop, inline, kernel
+from streamjobs.mining.search.table import Table
+
+
+@inline
+def find(slots: Int32s, held: Table, other: Table, wanted: Record, marks: Int32s) -> int:
+    """The slot that names, as row + 1, the held node with the full set of `wanted`; or a free one.
+
+    `marks` has a place for every item id. Its last place counts the checks made with it.
+    """
+    slot = np.int64(wanted["key"]) & len(slots) - 1
+    while slots[slot]:
+        node = held.nodes[slots[slot] - 1]
+        if node["key"] == wanted["key"] and node["length"] == wanted["length"]:
+            marks[-1] += 1
+            stamp, common = marks[-1], 0
+            for place in range(node["length"]):
+                marks[held.items[node["start"] + place]] = stamp
+            for place in range(node["length"]):
+                common += marks[other.items[wanted["start"] + place]] == stamp
+            if common == node["length"]:
+                break
+        slot = slot + 1 & len(slots) - 1
+    return int(slot)
+
+
+@inline
+def slots_for(nodes: int) -> int:
+    slots = 16
+    while slots < 2 * nodes:
+        slots *= 2
+    return slots
+
+
+@hot_loop
+def index_rows(slots: Int32s, table: Table, rows: Int32s) -> None:
+    """Enter nodes, whose full sets all differ, into the slots."""
+    for row in rows:
+        slot = np.int64(table.nodes[row]["key"]) & len(slots) - 1
+        while slots[slot]:
+            slot = slot + 1 & len(slots) - 1
+        slots[slot] = row + 1
+
+
+class Published(NamedTuple):
+    """Some full sets of a table, whose supports are published × numerator ÷ denominator."""
+
+    table: Table
+    rows: Int32s
+    numerator: float
+    denominator: float
+
+
+@direct
+@kernel
+def compare(old: Published, new: Published, ids: int) -> tuple[Int32s, Int32s, Int32s]:
+    """The rows of `new` that were added and updated, and those of `old` that were removed."""
+    slots = np.zeros(slots_for(len(old.rows)), np.int32)
+    index_rows(slots, old.table, old.rows)
+    changed = np.empty((3, max(len(old.rows), len(new.rows)) + 1), np.int32)
+    stays = np.zeros(len(old.table.nodes), np.int32)
+    added, updated, removed = _compare(old, new, slots, np.zeros(ids + 1, np.int32), stays, changed)
+    return changed[0][:added], changed[1][:updated], changed[2][:removed]
+
+
+@hot_loop
+def _compare(
+    old: Published, new: Published, slots: Int32s, marks: Int32s, stays: Int32s, changed: Int32s
+) -> tuple[int, int, int]:
+    added = updated = removed = 0
+    for row in new.rows:
+        node = new.table.nodes[row]
+        old_row = slots[find(slots, old.table, new.table, node, marks)] - 1
+        if old_row < 0:
+            changed[0, added] = row
+            added += 1
+            continue
+        stays[old_row] = True
+        was = old.table.nodes[old_row]
+        changed[1, updated] = row
+        updated += (was["count"] != node["count"]) | (
+            was["support"] * old.numerator / old.denominator
+            != node["support"] * new.numerator / new.denominator
+        )
+    for row in old.rows:
+        changed[2, removed] = row
+        removed += 1 - stays[row]
+    return added, updated, removed

@@ -1,0 +1,51 @@
+"""Count given itemsets in each batch of a window."""
+
+import numpy as np
+
+from streamjobs.mining.native import bitsets
+from streamjobs.mining.native.intrinsics import LANES, both, load_lanes, popcounts, total
+from streamjobs.mining.native.jit import Int32s, Int64s, hot_loop, long_kernel
+from streamjobs.mining.store.transaction_log import Transactions
+
+_BLOCK = bitsets.VECTOR_BITS  # transactions at a time, so that an item's bitset is one vector
+
+
+@long_kernel
+def count_by_batch(log: Transactions, bounds: Int64s, sets: Transactions, ids: int) -> Int32s:
+    """Counts by batch and set. Batch b is the rows `bounds[b + 1]:bounds[b]`; id -1 is nowhere."""
+    counts = np.zeros((len(bounds) - 1, len(sets.ends) - 1), np.int32)
+    # Bitset 0 is every transaction, and takes the items of no interest; bitset 1 stays empty.
+    place_of, places = np.zeros(ids + 1, np.int32), 2
+    place_of[-1] = LANES
+    for item in sets.items:
+        if not place_of[item]:
+            place_of[item] = places * LANES
+            places += 1
+    bits = bitsets.new_words(places * LANES)
+    for batch in range(len(bounds) - 1):
+        for start in range(bounds[batch + 1], bounds[batch], _BLOCK):
+            stop = min(start + _BLOCK, bounds[batch])
+            _count_block(log, start, stop, sets, place_of, bits, counts[batch])
+    return counts
+
+
+@hot_loop
+def _count_block(
+    log: Transactions,
+    start: int,
+    stop: int,
+    sets: Transactions,
+    place_of: Int32s,
+    bits: Int64s,
+    counts: Int32s,
+) -> None:
+    bitsets.clear(bits, 0, len(bits))
+    for row in range(start, stop):
+        bitsets.add(bits, 0, row - start)
+        for item in log.items[log.ends[row] : log.ends[row + 1]]:
+            bitsets.add(bits, place_of[item], row - start)
+    for itemset in range(len(counts)):
+        rows = load_lanes(bits, 0)
+        for item in sets.items[sets.ends[itemset] : sets.ends[itemset + 1]]:
+            rows = both(rows, load_lanes(bits, place_of[item]))
+        counts[itemset] += total(popcounts(rows))

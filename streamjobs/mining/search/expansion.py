@@ -1,0 +1,106 @@
+"""Write out every set that a table's nodes stand for."""
+
+import numpy as np
+
+from streamjobs.mining.native.jit import Int32s, hot_loop, inline, kernel
+from streamjobs.mining.search.table import MAX_CELLS, Table, item_key, new_table, sets_in
+from streamjobs.mining.store.transaction_log import Transactions
+
+
+@kernel
+def expand(table: Table, min_length: int, max_length: int) -> Table:
+    """One node for each set that the nodes stand for, items in rising order."""
+    sets = cells = longest = 0
+    for node in table.nodes:
+        in_node = int(sets_in(node, min_length, max_length))
+        sets += in_node
+        cells += in_node * min(node["length"], max_length)
+        longest = max(longest, node["length"])
+    if cells + longest > MAX_CELLS:
+        raise MemoryError("the result has more than 2^31 items; set max_length or max_itemsets")
+    flat = new_table(sets, cells + longest)
+    scratch = np.empty((4, longest + 1), np.int32)
+    ordered, is_taken, places, choice = scratch[0], scratch[1], scratch[2], scratch[3]
+    cells = _expand(table, min_length, max_length, flat, ordered, is_taken, places, choice)
+    return Table(flat.nodes, flat.items[:cells])
+
+
+def as_transactions(flat: Table) -> Transactions:
+    """The sets of a table whose items lie end to end, as `expand` and `select` leave them."""
+    return Transactions(flat.items, np.append(flat.nodes["start"], np.int32(len(flat.items))))
+
+
+@hot_loop
+def _expand(
+    table: Table,
+    min_length: int,
+    max_length: int,
+    flat: Table,
+    ordered: Int32s,
+    is_taken: Int32s,
+    optional_places: Int32s,
+    choice: Int32s,
+) -> int:
+    sets = cells = 0
+    for node in table.nodes:
+        length, optional = node["length"], node["optional"]
+        fixed = length - optional
+        for place in range(length):
+            ordered[place] = 2 * table.items[node["start"] + place] + (place < fixed)
+        _shell_sort(ordered, length)
+        fixed_key = node["key"] + 0
+        for place in range(fixed, length):
+            fixed_key -= item_key(table.items[node["start"] + place])
+        found = 0
+        for place in range(length):
+            is_taken[place], optional_places[found] = ordered[place] & 1, place
+            found += 1 - is_taken[place]
+            ordered[place] >>= 1
+        for taken in range(max(min_length - fixed, 0), min(max_length - fixed, optional) + 1):
+            for place in range(taken):
+                choice[place] = place
+            more = True
+            while more:
+                flat.nodes[sets] = node
+                written = flat.nodes[sets]
+                written["start"], written["length"], written["optional"] = cells, fixed + taken, 0
+                key = fixed_key
+                for place in range(taken):
+                    is_taken[optional_places[choice[place]]] = 1
+                    key += item_key(ordered[optional_places[choice[place]]])
+                written["key"] = key
+                for place in range(length):
+                    flat.items[cells] = ordered[place]
+                    cells += is_taken[place]
+                for place in range(taken):
+                    is_taken[optional_places[choice[place]]] = 0
+                sets += 1
+                more = _next_choice(choice, taken, optional)
+    return cells
+
+
+@inline
+def _next_choice(choice: Int32s, taken: int, out_of: int) -> bool:
+    """Step to the next way of taking so many, in lexicographic order, if there is one."""
+    moved = taken - 1
+    while moved >= 0 and choice[moved] == out_of - taken + moved:
+        moved -= 1
+    if moved < 0:
+        return False
+    choice[moved] += 1
+    for place in range(moved + 1, taken):
+        choice[place] = choice[place - 1] + 1
+    return True
+
+
+@inline
+def _shell_sort(values: Int32s, length: int) -> None:
+    gap = length // 16 + 1
+    while gap:
+        for start in range(gap, length):
+            value, place = values[start], start
+            while place >= gap and values[place - gap] > value:
+                values[place] = values[place - gap]
+                place -= gap
+            values[place] = value
+        gap = (gap + 1) // 3

@@ -1,0 +1,253 @@
+"""The inverted matrix: for each frequent item, where it occurs and the rest of that transaction.
+
+Items are ranked by rising support, and a set belongs to its lowest-ranked item. A rare item is
+mined on its own, from bitsets over just its transactions. The most common items, for which that
+would save nothing, share one bit matrix over the whole window.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamjobs.mining.native import bitsets
+from streamjobs.mining.native.intrinsics import LANES
+from streamjobs.mining.native.jit import (
+    Bytes,
+    Int32s,
+    Int64s,
+    Records,
+    direct,
+    hot_loop,
+    long_kernel,
+    subroutine,
+)
+from streamjobs.mining.search.closure import signature_bit
+from streamjobs.mining.store.transaction_log import Transactions
+from streamjobs.mining.store.vocabulary import Vocabulary, sort_items
+
+# Measured costs, in the time that one word of a bitset takes.
+OCCURRENCE_COST = 80
+CELL_COST = 20
+SHARED_WORD_COST = 8  # with all the search below a pair, which the wider bitsets slow too
+RANKS_A_VECTOR = 2 * LANES
+
+
+class Shaping(NamedTuple):
+    """Item ids; -1 for an item that the window does not have."""
+
+    excluded: Int32s
+    required: Int32s
+
+
+class Occurrences(NamedTuple):
+    """Rank r occurs at the places `starts[r]:ends[r]`."""
+
+    starts: Int32s
+    ends: Int32s
+    transactions: Int32s
+    rests: Int32s  # where the transaction's higher ranks start, in `Matrix.ranked`
+    signatures: Int64s  # of its lower ranks
+
+
+class Layout(NamedTuple):
+    """Transactions as bit positions. A new weight starts a new word."""
+
+    positions: Int32s
+    transaction_at: Int32s
+    signature_at: Int64s
+    weights: Int64s  # for each word
+
+
+class Matrix(NamedTuple):
+    ids: Int32s  # by rank
+    occurrences: Occurrences
+    ranked: Transactions  # as rising ranks; empty unless some item is mined on its own
+    weights: Int64s  # for each transaction
+    alone: int  # the ranks below this are mined on their own
+    shared_ids: Int32s  # -1 for the root, then the other ranks; empty if items are required
+    shared_bits: Int64s
+    shared: Layout
+    cost: int  # of finding the frequent pairs
+
+
+@direct
+@long_kernel
+def build(
+    vocabulary: Vocabulary,
+    rows: Transactions,
+    weights: Int64s,
+    shaping: Shaping,
+    floor: int,
+    word_cost: int,
+) -> Matrix:
+    """The matrix of the items whose support reaches the floor.
+
+    `word_cost` weighs the shared bit matrix against mining items alone; it never affects results.
+    """
+    # The place past the last id takes the -1 of an unknown item.
+    supports = np.zeros(len(vocabulary.entries) + 1, np.int64)
+    _tally_items(rows, weights, supports)
+    ids, required = _rank(vocabulary, supports, shaping, floor)
+    layout = _lay_out_window(weights)
+    occurrences, ends = _invert(rows, ids, vocabulary.entries)
+    pair_cost = word_cost * (len(layout.weights) + 4 * LANES)
+    alone, cost = _divide(occurrences, ends, pair_cost)
+    if len(shaping.required):
+        alone = required
+    ranked = Transactions(np.empty(ends[-1] * (alone > 0) + RANKS_A_VECTOR, np.int32), ends)
+    if alone:
+        signatures = np.zeros(len(weights), np.int64)
+        _link(occurrences, ranked, alone, signatures)
+        for transaction, position in enumerate(layout.positions):
+            layout.signature_at[np.uint32(position)] = signatures[transaction]
+    shared_ids = np.empty(0 if len(shaping.required) else len(ids) - alone + 1, np.int32)
+    shared_bits = bitsets.new_words(len(shared_ids) * len(layout.weights))
+    matrix = Matrix(ids, occurrences, ranked, weights, alone, shared_ids, shared_bits, layout, cost)
+    _fill_shared(matrix)
+    return matrix
+
+
+@subroutine
+def new_layout(transactions: int, words: int) -> Layout:
+    positions, transaction_at = np.empty(transactions, np.int32), np.empty(64 * words, np.int32)
+    return Layout(
+        positions, transaction_at, np.empty(64 * words, np.int64), bitsets.new_words(words)
+    )
+
+
+@hot_loop
+def lay_out(transactions: Int32s, weights: Int64s, layout: Layout) -> int:
+    """Give each transaction a bit position; return the words that a bitset takes."""
+    position = weight = 0
+    for place, transaction in enumerate(transactions):
+        if weights[transaction] != weight:
+            position, weight = position + 63 & -64, weights[transaction]
+        layout.weights[position >> 6] = weight
+        layout.transaction_at[position], layout.positions[place] = transaction, position
+        position += 1
+    return bitsets.words_for(position)
+
+
+@subroutine
+def _lay_out_window(weights: Int64s) -> Layout:
+    runs, everything = 1, np.zeros(len(weights), np.int32)
+    for transaction in range(1, len(weights)):
+        runs += weights[transaction] != weights[transaction - 1]
+        everything[transaction] = transaction
+    layout = new_layout(len(weights), bitsets.words_for(len(weights) + 63 * runs))
+    words = lay_out(everything, weights, layout)
+    return Layout(
+        layout.positions, layout.transaction_at, layout.signature_at, layout.weights[:words]
+    )
+
+
+@hot_loop
+def _tally_items(rows: Transactions, weights: Int64s, supports: Int64s) -> None:
+    first = 0
+    for end in range(1, len(weights) + 1):
+        weight = weights[first]
+        if end == len(weights) or weights[end] != weight:
+            for item in rows.items[rows.ends[first] : rows.ends[end]]:
+                supports[np.uint32(item)] += weight
+            first = end
+
+
+@subroutine
+def _rank(
+    vocabulary: Vocabulary, supports: Int64s, shaping: Shaping, floor: int
+) -> tuple[Int32s, int]:
+    """The frequent items in order, and how many required ones lead them."""
+    for item in shaping.excluded:
+        supports[item] = 0
+    ids, frequent, required = np.empty(len(supports), np.int32), 0, 0
+    for item in range(len(supports)):
+        ids[frequent] = item
+        frequent += supports[item] >= floor
+    for item in shaping.required:
+        required += supports[item] >= floor
+        supports[item] = 0
+    return sort_items(vocabulary, ids[:frequent], supports), required
+
+
+@hot_loop
+def _divide(occurrences: Occurrences, ends: Int32s, pair_cost: int) -> tuple[int, int]:
+    """How many items are cheaper to mine on their own, and what finding all pairs will cost."""
+    squares = 0.0
+    for transaction in range(len(ends) - 1):
+        squares += (ends[transaction + 1] - ends[transaction]) ** 2
+    meeting = squares / max(ends[-1] + 0, 1) ** 2  # the chance that two cells share a transaction
+    alone = ranks = len(occurrences.ends)
+    cost = later_cells = 0
+    for rank in range(ranks - 1, -1, -1):
+        count = occurrences.ends[rank] - occurrences.starts[rank]
+        own_cost = count * OCCURRENCE_COST + int(count * later_cells * meeting) * CELL_COST
+        shared_cost = (ranks - rank) * pair_cost
+        if alone == rank + 1 and shared_cost <= own_cost:
+            alone = rank
+        cost += shared_cost if alone == rank else own_cost
+        later_cells += count
+    return alone, cost
+
+
+@subroutine
+def _invert(rows: Transactions, ids: Int32s, entries: Records) -> tuple[Occurrences, Int32s]:
+    """The occurrences, and for `_link` where each transaction's ranks start, one place on."""
+    # Infrequent items are written too, all to place 0: it spares a branch.
+    places, steps = np.zeros(len(entries), np.uint32), np.zeros(len(entries), np.uint8)
+    starts, ends, size = np.empty(len(ids), np.int32), np.empty(len(ids), np.int32), 1
+    for rank, item in enumerate(ids):
+        starts[rank], places[item], steps[item] = size, size, 1
+        size += min(entries[item]["count"], len(rows.ends))
+    transactions, ranked_ends = np.empty(size, np.int32), np.zeros(len(rows.ends) + 1, np.int32)
+    _scatter(rows, places, steps, transactions, ranked_ends)
+    for rank, item in enumerate(ids):
+        ends[rank] = places[item]
+    rests, signatures = np.empty(size, np.int32), np.empty(size, np.int64)
+    return Occurrences(starts, ends, transactions, rests, signatures), ranked_ends
+
+
+@hot_loop
+def _scatter(
+    rows: Transactions, places: Records, steps: Bytes, transactions: Int32s, ranked_ends: Int32s
+) -> None:
+    cells = 0
+    for transaction in range(len(rows.ends) - 1):
+        for cell in range(np.uint32(rows.ends[transaction]), np.uint32(rows.ends[transaction + 1])):
+            item = np.uint32(rows.items[cell])
+            place, step = places[item], steps[item]
+            transactions[place], places[item] = transaction, place + step
+            cells += step
+        ranked_ends[transaction + 2] = cells
+
+
+@hot_loop
+def _link(occurrences: Occurrences, ranked: Transactions, alone: int, signatures: Int64s) -> None:
+    """Sort the occurrences back into transactions. Each end moves up from its start."""
+    ends = ranked.ends[1:]
+    for rank in range(len(occurrences.ends)):
+        first, last = occurrences.starts[rank], occurrences.ends[rank]
+        rests = occurrences.rests[first:last]
+        for place, transaction in enumerate(occurrences.transactions[first:last]):
+            cell = ends[np.uint32(transaction)]
+            ranked.items[np.uint32(cell)] = rank
+            rests[place] = ends[np.uint32(transaction)] = cell + 1
+        for place in range(np.uint32(first), np.uint32(last * (rank < alone))):
+            transaction = np.uint32(occurrences.transactions[place])
+            occurrences.signatures[place] = signatures[transaction]
+            signatures[transaction] |= signature_bit(rank)
+
+
+@hot_loop
+def _fill_shared(matrix: Matrix) -> None:
+    bits, positions, words = matrix.shared_bits, matrix.shared.positions, len(matrix.shared.weights)
+    starts, ends, transactions, rests, _ = matrix.occurrences
+    bitsets.clear(bits, 0, len(bits))
+    for row in range(len(matrix.shared_ids)):
+        rank = matrix.alone + row - 1
+        matrix.shared_ids[row] = matrix.ids[rank] if row else -1
+        own = positions
+        if row:  # a shared item's rests are never read, so they make room for its positions
+            own = rests[starts[rank] : ends[rank]]
+            for place, transaction in enumerate(transactions[starts[rank] : ends[rank]]):
+                own[place] = positions[np.uint32(transaction)]
+        bitsets.add_rising(bits, row * words, own)

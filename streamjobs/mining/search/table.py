@@ -1,0 +1,99 @@
+"""Itemsets as arrays of item ids."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamjobs.mining.native.jit import Int32s, Record, Records, inline, kernel
+
+NODE = np.dtype(
+    [
+        ("support", "i8"),
+        ("count", "i4"),
+        ("start", "i4"),
+        ("length", "i4"),
+        ("optional", "i4"),
+        ("key", "u4"),
+        ("kind", "i4"),
+    ]
+)
+OPEN, CLOSED, MAXIMAL = range(3)  # what is known of a node's full set
+MAX_CELLS = 2**31 - 1
+WHOLE = 0
+NO_COUNTS = np.empty(0, np.int32)
+
+
+class Table(NamedTuple):
+    """A node holds `items[start:start + length]`, in no order; `key` is the sum of their keys.
+
+    The last `optional` of them occur wherever the others do. So one node stands for 2^optional
+    frequent sets with the same count, of which only the full set can be closed.
+    """
+
+    nodes: Records
+    items: Int32s
+
+
+@kernel
+def new_table(nodes: int, cells: int) -> Table:
+    """NumPy would ask for huge pages, which are slow to get and here stay mostly unused."""
+    return Table(np.empty(nodes, NODE), np.empty(cells, np.int32))
+
+
+@inline
+def item_key(item: int) -> int:
+    mixed = (np.uint64(item) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+    return int(np.int64(mixed >> np.uint64(32)))
+
+
+@inline
+def sets_in(node: Record, min_length: int, max_length: int) -> float:
+    """How many of a node's sets have such a length. A float, since it can pass 2^63."""
+    optional = node["optional"]
+    fixed = node["length"] - optional
+    sets, ways = 0.0, 1.0
+    for taken in range(min(optional, max_length - fixed) + 1):
+        if fixed + taken >= min_length:
+            sets += ways
+        ways = ways * (optional - taken) / (taken + 1)
+    return sets
+
+
+class Nodes(NamedTuple):
+    """Some nodes of a table, and which of their sets are meant."""
+
+    table: Table
+    rows: Int32s
+    counts: Int32s  # for each of the rows, in place of its count and support; or empty
+    min_length: int  # WHOLE: only the full sets
+    max_length: int
+
+
+@kernel
+def select(chosen: Nodes) -> Table:
+    """A compact copy."""
+    table, rows = chosen.table, chosen.rows
+    cells = 0
+    for row in rows:
+        cells += table.nodes[row]["length"]
+    copied = new_table(len(rows), cells)
+    cells = 0
+    for place, row in enumerate(rows):
+        copied.nodes[place] = table.nodes[row]
+        node = copied.nodes[place]
+        cells = copy_items(table, node, copied.items, cells)
+        node["start"] = cells - node["length"]
+        if chosen.min_length == WHOLE:
+            node["optional"] = 0
+        if len(chosen.counts):
+            node["count"] = node["support"] = chosen.counts[place]
+    return copied
+
+
+@inline
+def copy_items(table: Table, node: Record, target: Int32s, at: int) -> int:
+    start = node["start"]
+    for place in range(node["length"]):
+        target[at + place] = table.items[start + place]
+    return int(at + node["length"])

@@ -1,0 +1,1 @@
+"""A window's transactions: as bytes, as item ids, and as a file."""

@@ -1,0 +1,245 @@
+"""Transactions as bytes: the one form in which they are batched, sent, stored and mined."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamjobs.errors import InputError
+from streamjobs.mining.native import messagepack
+from streamjobs.mining.native.jit import Bytes, Int64s, direct, hot_loop, inline, kernel
+
+MAX_ITEMS = 10_000  # in a transaction
+MAX_ITEM_BYTES = 4096
+
+_NOT_A_LIST, _BAD_ITEM, _TOO_MANY, _TOO_LONG, _CUT_SHORT = range(-5, 0)
+_FAULTS = {
+    _NOT_A_LIST: "a transaction must be a list of items, not a single value or a map",
+    _BAD_ITEM: "an item must be text, an integer or null",
+    _TOO_MANY: f"a transaction may have at most {MAX_ITEMS:,} items",
+    _TOO_LONG: f"an item may have at most {MAX_ITEM_BYTES:,} bytes",
+    _CUT_SHORT: "the data ends inside a transaction",
+}
+
+
+class RowError(InputError):
+    """A transaction cannot be used."""
+
+    def __init__(self, reason: str, index: int | None = None) -> None:
+        super().__init__(reason if index is None else f"transaction {index + 1}: {reason}")
+        self.reason = reason
+
+
+class Rows:
+    """Back-to-back MessagePack arrays of items. Row i is `data[offsets[i]:offsets[i + 1]]`.
+
+    Kernels read these bytes directly, which is several times faster than visiting Python strings.
+    """
+
+    __slots__ = ("data", "offsets")
+
+    def __init__(self, data: Bytes, offsets: Int64s) -> None:
+        self.data, self.offsets = data, offsets
+
+    @classmethod
+    def of(cls, transactions: Iterable[Iterable[Any]]) -> Self:
+        """Encode transactions, or raise `RowError` for the first that cannot be used."""
+        rows = transactions if type(transactions) is list else list(transactions)
+        encoded = bytearray()
+        try:
+            _encode_into(rows, encoded)
+        except OverflowError:  # MessagePack's integers end at 64 bits
+            return cls.of([_with_integers_as_text(row) for row in rows])
+        except (TypeError, ValueError, RecursionError) as error:
+            raise RowError(f"{_FAULTS[_BAD_ITEM]} ({error})") from None
+        offsets = np.empty(len(rows) + 1, np.int64)
+        data = np.frombuffer(encoded, np.uint8)
+        found, fault = _find_rows(data, offsets, True)
+        if fault:
+            raise RowError(_FAULTS[fault], found)
+        return cls(data, offsets)
+
+    @classmethod
+    def sift(cls, transactions: Sequence[Iterable[Any]]) -> tuple["Rows", dict[int, str]]:
+        """The usable transactions, and why each of the others is not, by its index."""
+        usable, reasons, untried = [], {}, [(0, len(transactions))]
+        while untried:
+            start, stop = untried.pop()
+            try:
+                usable.append(cls.of(transactions[start:stop]))
+            except RowError as error:
+                middle = (start + stop) // 2
+                if middle == start:
+                    reasons[start] = error.reason
+                else:
+                    untried += [(middle, stop), (start, middle)]
+        return cls.concat(usable), reasons
+
+    @classmethod
+    def from_bytes(cls, encoded: bytes | bytearray | memoryview) -> Self:
+        """The inverse of `bytes(rows)`."""
+        data = np.frombuffer(bytearray(encoded), np.uint8)
+        offsets = np.empty(len(data) + 1, np.int64)
+        found, fault = _find_rows(data, offsets, False)
+        if fault:
+            raise RowError(_FAULTS[fault], found)
+        return cls(data, offsets[: found + 1].copy())
+
+    @classmethod
+    def concat(cls, pieces: Sequence["Rows"]) -> "Rows":
+        if len(pieces) < 2:
+            return pieces[0] if pieces else cls.of([])
+        bodies = [piece._body() for piece in pieces]
+        starts = accumulate(map(len, bodies), initial=0)
+        ends = [
+            piece.offsets[1:] + (start - piece.offsets[0])
+            for piece, start in zip(pieces, starts, strict=False)
+        ]
+        return cls(np.concatenate(bodies), np.concatenate([np.zeros(1, np.int64), *ends]))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __bytes__(self) -> bytes:
+        return self._body().tobytes()
+
+    def __getitem__(self, rows: slice) -> "Rows":
+        start, stop, _ = rows.indices(len(self))
+        return Rows(self.data, self.offsets[start : max(start, stop) + 1])
+
+    @property
+    def encoded_bytes(self) -> int:
+        return int(self.offsets[-1] - self.offsets[0])
+
+    def take(self, indices: ArrayLike) -> "Rows":
+        """A copy of the rows at these indices."""
+        indices = np.asarray(indices, np.int64)
+        return Rows(*_gather(self.data, self.offsets[:-1][indices], self.offsets[1:][indices]))
+
+    def merge(self, group_starts: ArrayLike) -> "Rows":
+        """One row for each run of rows, from a start up to the next."""
+        bounds = np.append(np.asarray(group_starts, np.int64), len(self))
+        return Rows(*_merge(self.data, self.offsets, bounds))
+
+    def check_text(self) -> None:
+        """Raise `UnicodeError` unless every item is UTF-8, as bytes from outside may not be."""
+        str(_texts(self.data, self.offsets).data, "utf-8")
+
+    def tolist(self) -> list[list[str | int | None]]:
+        header = bytes([messagepack.ARRAY32]) + len(self).to_bytes(4)
+        return msgspec.msgpack.decode(header + bytes(self), type=list[list[str | int | None]])
+
+    def _body(self) -> Bytes:
+        return self.data[self.offsets[0] : self.offsets[-1]]
+
+
+def _as_builtin(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, Iterable):
+        return list(value)
+    raise TypeError(f"found a {type(value).__name__}")
+
+
+_encode_into = msgspec.msgpack.Encoder(enc_hook=_as_builtin).encode_into
+
+
+def _with_integers_as_text(row: Any) -> Any:
+    if isinstance(row, str | bytes | dict) or not isinstance(row, Iterable):
+        raise RowError(_FAULTS[_NOT_A_LIST])
+    items = [str(item) if type(item) is int else item for item in row]
+    if not all(isinstance(item, str | np.integer | None) for item in items):
+        raise RowError(_FAULTS[_BAD_ITEM])
+    return items
+
+
+@direct
+@kernel
+def _find_rows(data: Bytes, offsets: Int64s, is_input: bool) -> tuple[int, int]:
+    """Check the rows and note their offsets; return how many are good, and the next one's fault.
+
+    Input is one array of rows, held to the size limit. Stored rows follow each other bare, and
+    may be longer, since they include orders joined from many lines.
+    """
+    at = messagepack.read_array(data, 0)[1] if is_input else 0
+    found = 0
+    while at >= 0:
+        offsets[found] = at
+        if at == len(data):
+            return found, 0
+        at = _end_of_row(data, at, MAX_ITEMS if is_input else len(data))
+        found += 1
+    return found - 1, at
+
+
+@inline
+def _end_of_row(data: Bytes, at: int, max_items: int) -> int:
+    length, at = messagepack.read_array(data, at)
+    if length < 0:
+        return _NOT_A_LIST
+    if length > max_items:
+        return _TOO_MANY
+    for _ in range(length):
+        if at >= len(data):
+            return _CUT_SHORT
+        kind, start, at = messagepack.read_item(data, at)
+        if kind == messagepack.OTHER:
+            return _BAD_ITEM
+        if at - start > MAX_ITEM_BYTES:
+            return _TOO_LONG
+    return at if at <= len(data) else _CUT_SHORT
+
+
+@kernel
+def _texts(data: Bytes, offsets: Int64s) -> Bytes:
+    """The bytes of the rows, with all that is not text set to zero."""
+    texts = data[: offsets[-1]].copy()
+    texts[: offsets[0]] = 0
+    _blank_headers(texts, offsets)
+    return texts
+
+
+@hot_loop
+def _blank_headers(data: Bytes, offsets: Int64s) -> None:
+    for at in offsets[:-1]:
+        length, start = messagepack.read_array(data, at)
+        end = start
+        for item in range(length + 1):
+            while at < start:
+                data[at], at = 0, at + 1
+            if item < length:
+                at = end
+                kind, start, end = messagepack.read_item(data, at)
+                start = start if kind == messagepack.TEXT else end
+
+
+@kernel
+def _gather(data: Bytes, starts: Int64s, ends: Int64s) -> tuple[Bytes, Int64s]:
+    offsets = np.zeros(len(starts) + 1, np.int64)
+    for row in range(len(starts)):
+        offsets[row + 1] = offsets[row] + ends[row] - starts[row]
+    gathered = np.empty(offsets[-1], np.uint8)
+    for row in range(len(starts)):
+        messagepack.copy_bytes(data, starts[row], ends[row], gathered, offsets[row])
+    return gathered, offsets
+
+
+@kernel
+def _merge(data: Bytes, offsets: Int64s, bounds: Int64s) -> tuple[Bytes, Int64s]:
+    merged = np.empty(offsets[-1] - offsets[0] + 5 * len(bounds) + messagepack.SLACK, np.uint8)
+    merged_offsets = np.zeros(len(bounds), np.int64)
+    for group in range(len(bounds) - 1):
+        length = 0
+        for row in range(bounds[group], bounds[group + 1]):
+            length += messagepack.read_array(data, offsets[row])[0]
+        at = messagepack.write_array(merged, merged_offsets[group], length)
+        for row in range(bounds[group], bounds[group + 1]):
+            body = messagepack.read_array(data, offsets[row])[1]
+            at = messagepack.copy_bytes(data, body, offsets[row + 1], merged, at)
+        merged_offsets[group + 1] = at
+    return merged, merged_offsets

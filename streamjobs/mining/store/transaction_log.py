@@ -1,0 +1,173 @@
+"""The window's transactions, as item ids, oldest first."""
+
+from collections import deque
+from copy import copy
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamjobs.errors import LimitError
+from streamjobs.mining.native import messagepack
+from streamjobs.mining.native.jit import Bytes, Int32s, Int64s, Records, direct, kernel, leaf_kernel
+from streamjobs.mining.store.rows import Rows
+from streamjobs.mining.store.vocabulary import (
+    FREE_IDS,
+    TEXT_END,
+    Vocabulary,
+    has_room,
+    new_vocabulary,
+    read_id,
+    renewed,
+)
+
+MAX_ITEMS_HELD = 2**30
+
+
+class Transactions(NamedTuple):
+    """Row r holds `items[ends[r]:ends[r + 1]]`, each id once, in no order."""
+
+    items: Int32s
+    ends: Int32s
+
+
+class Window:
+    """A log of rows that grows at one end. Four row numbers say what a slide has to do:
+
+        gone        first              seen         end
+         │  leaving   │                  │  entering  │
+         └──── the last mined window ────┘
+                      └────── the current window ─────┘
+
+    The vocabulary counts every row from `gone` to `end`.
+    """
+
+    def __init__(self) -> None:
+        self.vocabulary = new_vocabulary()
+        self.log = Transactions(np.empty(0, np.int32), np.zeros(1, np.int32))
+        self.batch_sizes: deque[int] = deque()  # newest first
+        self.appended = 0  # batches, ever
+        self.gone = self.first = self.seen = self.end = 0
+
+    def __len__(self) -> int:
+        return self.end - self.first
+
+    @property
+    def cells(self) -> int:
+        """The items in all of the current window's transactions."""
+        return int(self.log.ends[self.end] - self.log.ends[self.first])
+
+    def append(self, batch: Rows) -> None:
+        size, done = len(batch), 0
+        while True:
+            done = _intern(self.vocabulary, self.log, self.end, batch.data, batch.offsets, done)
+            if done == size:
+                break
+            self._make_room(batch, done)
+        self.end += size
+        self.appended += 1
+        self.batch_sizes.appendleft(size)
+
+    def keep_newest(self, batches: int) -> None:
+        while len(self.batch_sizes) > batches:
+            self.first += self.batch_sizes.pop()
+
+    def settle(self) -> None:
+        """Note that the current window has been mined, and forget what left it."""
+        if self.gone < self.first:
+            _release(self.vocabulary.entries, self.log, self.gone, self.first)
+        self.gone, self.seen = self.first, self.end
+
+    def newest(self, rows: int) -> Transactions:
+        return Transactions(self.log.items, self.log.ends[self.end - rows : self.end + 1])
+
+    def batch_bounds(self) -> Int64s:
+        """Falling row numbers: the batch of age j is the rows from bound j + 1 up to bound j."""
+        return np.subtract.accumulate([self.end, *self.batch_sizes], dtype=np.int64)
+
+    def held_bytes(self) -> int:
+        """What the current window takes, without the room to grow."""
+        state = self.vocabulary.state
+        names = 24 * (len(self.vocabulary.entries) - int(state[FREE_IDS])) + int(state[TEXT_END])
+        return 4 * (self.cells + len(self) + 2 * len(self.batch_sizes)) + names
+
+    def copy(self) -> Self:
+        twin = copy(self)
+        twin.vocabulary = Vocabulary(*(array.copy() for array in self.vocabulary))  # type: ignore[arg-type]
+        twin.batch_sizes = self.batch_sizes.copy()
+        twin._compact(self.end, 0, 0)
+        return twin
+
+    def _make_room(self, batch: Rows, done: int) -> None:
+        """Grow whichever was too small for the row at which interning stopped."""
+        written, rows = self.end + done, len(batch) - done
+        items = _count_items(batch.data, batch.offsets[done:])
+        items_end = int(self.log.ends[written]) + items
+        if written + rows >= len(self.log.ends) or items_end > len(self.log.items):
+            self._compact(written, rows, items)
+        else:
+            row = batch.offsets[done : done + 2]
+            more_bytes = 3 * int(row[1] - row[0])
+            self.vocabulary = renewed(self.vocabulary, _count_items(batch.data, row), more_bytes)
+
+    def _compact(self, written: int, more_rows: int, more_items: int) -> None:
+        """Move the rows that still matter to the start of a new log."""
+        ends = self.log.ends[self.gone : written + 1]
+        items = self.log.items[ends[0] : ends[-1]]
+        if len(items) + more_items + len(ends) + more_rows > MAX_ITEMS_HELD:
+            raise LimitError(f"a window holds at most {MAX_ITEMS_HELD:,} items and transactions")
+        self.log = Transactions(_padded(items, more_items), _padded(ends - ends[0], more_rows))
+        self.first, self.seen, self.end = (
+            row - self.gone for row in (self.first, self.seen, self.end)
+        )
+        self.gone = 0
+
+
+def _padded(values: Int32s, more: int) -> Int32s:
+    roomy = np.empty(len(values) + len(values) // 4 + more + 256, np.int32)
+    roomy[: len(values)] = values
+    return roomy
+
+
+@direct
+@leaf_kernel
+def _intern(
+    vocabulary: Vocabulary, log: Transactions, base: int, data: Bytes, offsets: Int64s, done: int
+) -> int:
+    """Write a batch's rows to the log from `base`; stop at the first for which there is no room."""
+    entries = vocabulary.entries
+    for row in range(done, len(offsets) - 1):
+        length, at = messagepack.read_array(data, offsets[row])
+        start = end = np.int64(log.ends[base + row])
+        if (
+            base + row + 1 == len(log.ends)
+            or start + length > len(log.items)
+            or not has_room(vocabulary, length, offsets[row + 1] - at)
+        ):
+            return row
+        for _ in range(length):
+            item, at = read_id(vocabulary, data, at, True)
+            # A count stays negated until the row ends, which shows up a repeated item.
+            if item >= 0 and entries[item]["count"] >= 0:
+                entries[item]["count"] = -1 - entries[item]["count"]
+                log.items[end] = item
+                end += 1
+        for place in range(start, end):
+            entry = entries[log.items[place]]
+            entry["count"] = -entry["count"]
+        log.ends[base + row + 1] = end
+    return len(offsets) - 1
+
+
+@kernel
+def _count_items(data: Bytes, offsets: Int64s) -> int:
+    items = 0
+    for row in range(len(offsets) - 1):
+        items += messagepack.read_array(data, offsets[row])[0]
+    return items
+
+
+@direct
+@leaf_kernel
+def _release(entries: Records, log: Transactions, start: int, stop: int) -> None:
+    for item in log.items[log.ends[start] : log.ends[stop]]:
+        entries[item]["count"] -= 1

@@ -1,0 +1,247 @@
+"""Item texts and their small integer ids, in a hash table that kernels can use."""
+
+import secrets
+from typing import NamedTuple
+
+import numpy as np
+
+from streamjobs.errors import LimitError
+from streamjobs.mining.native import messagepack
+from streamjobs.mining.native.intrinsics import load_word, swap_bytes
+from streamjobs.mining.native.jit import (
+    Bytes,
+    Int32s,
+    Int64s,
+    Records,
+    inline,
+    kernel,
+    leaf_kernel,
+    subroutine,
+)
+
+ENTRY = np.dtype([("fingerprint", "i8"), ("count", "i4"), ("start", "i4")])
+SEED, NEXT_ID, FREE_IDS, TEXT_END = range(4)
+_SIZE_BITS = 13
+_WORDS_A_STEP = 3  # most names take one step, so that the branch is predictable
+_DIGITS_END = 24  # the text begins with room to spell out an integer
+_TEXT_START = _DIGITS_END + 8
+
+
+class Vocabulary(NamedTuple):
+    """An id keeps its text for as long as these arrays live, so results may hold on to them.
+
+    Items that left the window are dropped, and their ids freed, only in a `renewed` copy.
+    """
+
+    entries: Records  # by id; `count` is of transactions, and `start` 0 marks a free id
+    slots: Int32s  # id + 1, by linear probing
+    text: Bytes  # of the long items; a short one is its own fingerprint
+    state: Int64s
+
+
+def new_vocabulary() -> Vocabulary:
+    # The random seed keeps chosen item names from piling up in one slot.
+    state = np.array([secrets.randbits(62) * 2 + 1, 0, 0, _TEXT_START])
+    return Vocabulary(np.zeros(0, ENTRY), np.zeros(1, np.int32), np.zeros(64, np.uint8), state)
+
+
+def renewed(old: Vocabulary, more_ids: int, more_bytes: int) -> Vocabulary:
+    """A copy of the items still in use, with room for more."""
+    live, live_bytes = _measure(old.entries)
+    ids = max(len(old.entries), live + max(live // 3, more_ids, 64))
+    text_bytes = (
+        _TEXT_START + live_bytes * ids // max(live, 1) + 2 * more_bytes + 512 + messagepack.SLACK
+    )
+    if text_bytes >= 2**31:
+        raise LimitError("the window's item names take more than 1 GiB")
+    state = np.array([old.state[SEED], 0, ids - live, _TEXT_START])
+    new = Vocabulary(
+        np.zeros(ids, ENTRY),
+        np.zeros(ids * 7 // 4, np.int32),
+        np.zeros(text_bytes, np.uint8),
+        state,
+    )
+    _carry_over(old, new)
+    return new
+
+
+@inline
+def has_room(vocabulary: Vocabulary, items: int, encoded_bytes: int) -> bool:
+    # As text, an integer can take over twice the bytes.
+    text_end = vocabulary.state[TEXT_END] + 3 * encoded_bytes + messagepack.SLACK
+    return bool(items <= vocabulary.state[FREE_IDS] and text_end <= len(vocabulary.text))
+
+
+@inline
+def read_id(vocabulary: Vocabulary, data: Bytes, at: int, admit: bool) -> tuple[int, int]:
+    """The id of the item at `at`, and where the next starts; -1 for a null or an unknown item."""
+    kind, start, after = messagepack.read_item(data, at)
+    end = after
+    if kind == messagepack.NULL:
+        return -1, after
+    if kind == messagepack.INTEGER:
+        start = messagepack.write_digits(data, at, start, end, vocabulary.text, _DIGITS_END)
+        data, end = vocabulary.text, _DIGITS_END
+    fingerprint = _fingerprint(data, start, end, vocabulary.state[SEED])
+    slot = _first_slot(vocabulary, fingerprint)
+    while vocabulary.slots[slot]:
+        item = vocabulary.slots[slot] - 1
+        if vocabulary.entries[item]["fingerprint"] == fingerprint and (
+            fingerprint >= 0 or _equals(vocabulary, item, data, start, end)
+        ):
+            return item, after
+        slot = slot + 1 if slot + 1 < len(vocabulary.slots) else 0
+    if not admit:
+        return -1, after
+    item = vocabulary.state[NEXT_ID]
+    while vocabulary.entries[item]["start"]:
+        item += 1
+    vocabulary.state[NEXT_ID] = item + 1
+    vocabulary.state[FREE_IDS] -= 1
+    _enter(vocabulary, item, slot, fingerprint, data, start)
+    return item, after
+
+
+@kernel
+def look_up(vocabulary: Vocabulary, data: Bytes, offsets: Int64s) -> tuple[Int32s, Int32s]:
+    """The ids of the items of some rows, -1 for unknown ones, and where each row's ids end."""
+    ids = np.empty(offsets[-1] - offsets[0], np.int32)
+    ends = np.zeros(len(offsets), np.int32)
+    for row in range(len(offsets) - 1):
+        length, at = messagepack.read_array(data, offsets[row])
+        ends[row + 1] = ends[row] + length
+        for place in range(ends[row], ends[row + 1]):
+            ids[place], at = read_id(vocabulary, data, at, False)
+    return ids[: ends[-1]], ends
+
+
+@inline
+def text_size(fingerprint: int) -> int:
+    return fingerprint >> 56 if fingerprint >= 0 else fingerprint & (1 << _SIZE_BITS) - 1
+
+
+@inline
+def text_key(vocabulary: Vocabulary, item: int) -> int:
+    """A number that sorts as the item's first seven bytes do, and then as its size up to 8."""
+    entry = vocabulary.entries[item]
+    word = entry["fingerprint"]
+    if word < 0:
+        word = load_word(vocabulary.text, entry["start"]) & (1 << 56) - 1 | 8 << 56
+    return int(swap_bytes(word << 8) << 4 | word >> 56)
+
+
+@subroutine
+def sort_items(vocabulary: Vocabulary, items: Int32s, keys: Int64s) -> Int32s:
+    """The items by their `keys[item]`, and equal keys by text. A merge sort; it spoils `items`."""
+    merged = np.empty(len(items), np.int32)
+    width = 1
+    while width < len(items):
+        _merge_runs(vocabulary, items, keys, width, merged)
+        items, merged, width = merged, items, 2 * width
+    return items
+
+
+@inline
+def _merge_runs(
+    vocabulary: Vocabulary, items: Int32s, keys: Int64s, width: int, merged: Int32s
+) -> None:
+    for start in range(0, len(items), 2 * width):
+        middle, end = min(start + width, len(items)), min(start + 2 * width, len(items))
+        left, right = start, middle
+        for place in range(start, end):
+            from_left = right == end
+            if left < middle and right < end:
+                order = keys[items[left]] - keys[items[right]]
+                if order == 0:
+                    order = _compare(vocabulary, items[left], items[right])
+                from_left = order < 0
+            merged[place] = items[left if from_left else right]
+            left, right = left + from_left, right + 1 - from_left
+
+
+@inline
+def _fingerprint(data: Bytes, start: int, end: int, seed: int) -> int:
+    """Text of up to seven bytes is its own fingerprint. Longer text gets a negative hash,
+    whose low bits are its size.
+    """
+    size = end - start
+    if size > 7:
+        mixed, at = np.uint64(size), start
+        while at < end:
+            for _ in range(_WORDS_A_STEP):
+                mixed = (mixed ^ np.uint64(load_word(data, min(at, end - 8)))) * np.uint64(seed)
+                mixed, at = mixed ^ mixed >> np.uint64(29), at + 8
+        return int(np.int64(mixed) << _SIZE_BITS | size | -1 << 63)
+    if start + 8 > len(data):
+        return (
+            int(swap_bytes(messagepack.read_number(data, start, end) << 56 - 8 * size << 8))
+            | size << 56
+        )
+    return int(load_word(data, start) & (1 << 8 * size) - 1) | size << 56
+
+
+@inline
+def _first_slot(vocabulary: Vocabulary, fingerprint: int) -> int:
+    half = np.uint64(32)
+    mixed = np.uint64(fingerprint) * np.uint64(vocabulary.state[SEED])
+    mixed = (mixed ^ mixed >> half) * np.uint64(0x9E3779B97F4A7C15)
+    return int(np.int64((mixed >> half) * np.uint64(len(vocabulary.slots)) >> half))
+
+
+@inline
+def _equals(vocabulary: Vocabulary, item: int, data: Bytes, start: int, end: int) -> bool:
+    """Whether the item, which has the same size of at least a word, is this text."""
+    size, differences, at = end - start, 0, 0
+    own = vocabulary.entries[item]["start"]
+    while at < size:
+        for _ in range(_WORDS_A_STEP):
+            word = min(at, size - 8)
+            differences |= load_word(vocabulary.text, own + word) ^ load_word(data, start + word)
+            at += 8
+    return differences == 0
+
+
+@inline
+def _compare(vocabulary: Vocabulary, first: int, second: int) -> int:
+    """Negative or positive, as the first item's text sorts before or after the second's."""
+    order = text_key(vocabulary, first) - text_key(vocabulary, second)
+    if order:
+        return order
+    text, one, other = vocabulary.text, vocabulary.entries[first], vocabulary.entries[second]
+    size, other_size = text_size(one["fingerprint"]), text_size(other["fingerprint"])
+    for at in range(7, min(size, other_size)):
+        if text[one["start"] + at] != text[other["start"] + at]:
+            return int(np.int64(text[one["start"] + at]) - text[other["start"] + at])
+    return size - other_size
+
+
+@inline
+def _enter(
+    vocabulary: Vocabulary, item: int, slot: int, fingerprint: int, data: Bytes, start: int
+) -> None:
+    entry, at = vocabulary.entries[item], vocabulary.state[TEXT_END]
+    entry["fingerprint"], entry["start"], vocabulary.slots[slot] = fingerprint, at, item + 1
+    if fingerprint < 0:
+        end = start + text_size(fingerprint)
+        vocabulary.state[TEXT_END] = messagepack.copy_bytes(data, start, end, vocabulary.text, at)
+
+
+@kernel
+def _measure(entries: Records) -> tuple[int, int]:
+    live = live_bytes = 0
+    for entry in entries:
+        fingerprint, is_live = entry["fingerprint"], entry["count"] > 0
+        live += is_live
+        live_bytes += (is_live & (fingerprint < 0)) * text_size(fingerprint)
+    return live, live_bytes
+
+
+@leaf_kernel
+def _carry_over(old: Vocabulary, new: Vocabulary) -> None:
+    for item, entry in enumerate(old.entries):
+        if entry["count"]:
+            slot = _first_slot(new, entry["fingerprint"])
+            while new.slots[slot]:
+                slot = slot + 1 if slot + 1 < len(new.slots) else 0
+            _enter(new, item, slot, entry["fingerprint"], old.text, entry["start"])
+            new.entries[item]["count"] = entry["count"]

@@ -1,0 +1,1 @@
+"""What a worker stores, as named entries."""

@@ -1,0 +1,151 @@
+"""Chunks from all sources merged into one stream of whole transactions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+import msgspec
+import numpy as np
+
+from streamjobs.config import JobConfig
+from streamjobs.errors import InputError
+from streamjobs.state.entries import StateWriter, StoredState
+from streamjobs.windowing.chunks import Chunk
+from streamjobs.windowing.events import NO_EVENTS, NO_TIME, Events, Int64s, PackedEvents
+from streamjobs.windowing.orders import assemble
+from streamjobs.windowing.watermarks import Progress
+
+END_OF_TIME = -NO_TIME
+SCANS_PER_GAP = 4  # every scan regroups and rewrites all open orders, so they are rationed
+
+
+class _Marks(msgspec.Struct):
+    progress: Progress = msgspec.field(default_factory=Progress)
+    released_ms: int = NO_TIME  # nothing older is held
+    settled_ms: int = NO_TIME  # no older transaction is still to come; trails by an order's gap
+
+
+@dataclass(slots=True)
+class _Held:
+    """What is left of a chunk. Its entry is written once; `released_ms` tells what has gone."""
+
+    source: str
+    events: Events  # in time order, never empty
+    first_ms: int
+    entry: bytes | None = None
+
+
+class Timeline:
+    """Where time matters, holds events until the watermark passes and lets them out in order.
+
+    That order is by time, then source, then arrival: it does not depend on how sources interleave.
+    """
+
+    def __init__(self, config: JobConfig, stored: StoredState, writer: StateWriter) -> None:
+        self._config, self._writer = config, writer
+        self._marks = stored.get(b"progress", _Marks) or _Marks()
+        self._marks_changed = False
+        self._held: list[_Held] = []
+        for entry, (source, packed) in stored.series(b"held/", tuple[str, PackedEvents]):
+            events = packed.unpack()
+            self._hold(source, events[_count_before(events, self._marks.released_ms) :], entry)
+        open_lines = stored.get(b"orders", PackedEvents)
+        self._open_lines = self._saved_lines = open_lines.unpack() if open_lines else NO_EVENTS
+
+    @property
+    def watermark_ms(self) -> int:
+        return self._marks.settled_ms
+
+    def feed(self, chunks: Sequence[Chunk]) -> tuple[Events, Int64s]:
+        """The transactions that are ready, and the stream's time as each of them arrived."""
+        if not self._config.needs_watermarks or not chunks:
+            events = Events.concat([chunk.events for chunk in chunks])
+            return events, events.times
+        self._marks_changed = True
+        if any(chunk.events and chunk.events.times_ms is None for chunk in chunks):
+            raise InputError(
+                "batch.interval and state.key_idle need event times: name the field with --time"
+            )
+        return self._reorder(chunks) if self._config.orders_by_time else self._pass_on(chunks)
+
+    def finish(self) -> Events:
+        """Everything that is held, with time moved on to the end of the last interval."""
+        events = self._release(END_OF_TIME, END_OF_TIME)
+        if period_ms := self._config.batch.period_ms:
+            newest_ms = int(events.times.max(initial=self._marks.progress.watermark_ms))
+            self._settle(_end_of_interval(newest_ms, period_ms))
+        return events
+
+    def checkpoint(self) -> None:
+        for held in self._held:
+            if held.entry is None:
+                held.entry = self._writer.append(b"held/", (held.source, held.events.pack()))
+        if self._open_lines is not self._saved_lines:
+            self._writer.put(b"orders", self._open_lines.pack())
+            self._saved_lines = self._open_lines
+        if self._marks_changed:
+            self._writer.put(b"progress", self._marks)
+            self._marks_changed = False
+
+    def _pass_on(self, chunks: Sequence[Chunk]) -> tuple[Events, Int64s]:
+        progress = self._marks.progress
+        arrivals_ms = []
+        for chunk in chunks:
+            before_ms = progress.watermark_ms
+            progress.note(chunk)
+            arrivals_ms.append(chunk.events.times.clip(before_ms, progress.watermark_ms))
+        self._settle(progress.watermark_ms)
+        return Events.concat([chunk.events for chunk in chunks]), np.concatenate(arrivals_ms)
+
+    def _reorder(self, chunks: Sequence[Chunk]) -> tuple[Events, Int64s]:
+        progress = self._marks.progress
+        for chunk in chunks:
+            # A new source may start behind the watermark. Its events count as of now.
+            times_ms = np.maximum(chunk.events.times, progress.watermark_ms)
+            self._hold(chunk.source, replace(chunk.events, times_ms=times_ms).in_time_order())
+            progress.note(chunk)
+        until_ms = settled_ms = progress.watermark_ms
+        if self._config.input.transaction:
+            gap_ms = self._config.orders.gap_ms
+            until_ms -= until_ms % max(1, gap_ms // SCANS_PER_GAP)
+            settled_ms = until_ms - gap_ms + 1
+            if until_ms <= self._marks.released_ms:
+                return NO_EVENTS, NO_EVENTS.times
+        elif period_ms := self._config.batch.period_ms:
+            until_ms = _end_of_interval(until_ms, period_ms)  # order within a batch is immaterial
+        events = self._release(until_ms, settled_ms)
+        self._settle(settled_ms)
+        return events, events.times
+
+    def _hold(self, source: str, events: Events, entry: bytes | None = None) -> None:
+        if events:
+            self._held.append(_Held(source, events, int(events.times[0]), entry))
+
+    def _release(self, until_ms: int, settled_ms: int) -> Events:
+        self._marks.released_ms = until_ms
+        pieces = [self._open_lines]
+        due = [held for held in self._held if held.first_ms < until_ms]
+        for held in sorted(due, key=attrgetter("source")):
+            count = _count_before(held.events, until_ms)
+            pieces.append(held.events[:count])
+            held.events = held.events[count:]
+            if held.events:
+                held.first_ms = int(held.events.times[0])
+            elif held.entry:
+                self._writer.delete(held.entry)
+        self._held = [held for held in self._held if held.first_ms >= until_ms]
+        events = Events.concat(pieces).in_time_order()
+        if self._config.input.transaction:
+            events, self._open_lines = assemble(events, self._config.orders, settled_ms)
+        return events
+
+    def _settle(self, time_ms: int) -> None:
+        self._marks.settled_ms = max(self._marks.settled_ms, time_ms)
+
+
+def _end_of_interval(time_ms: int, interval_ms: int) -> int:
+    return (time_ms // interval_ms + 1) * interval_ms
+
+
+def _count_before(events: Events, time_ms: int) -> int:
+    return int(events.times.searchsorted(time_ms))
