@@ -70,6 +70,7 @@ class Changes(Envelope, tag="closed"):
     added: list[Itemset]
     updated: list[Itemset]
     removed: list[Itemset]
+    from_empty: bool = False  # the window was empty, so `added` holds every closed set
 
 
 class Snapshot(Envelope, tag="snapshot"):
