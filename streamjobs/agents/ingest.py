@@ -13,6 +13,7 @@ from confluent_kafka.admin import AdminClient
 from streamjobs import metrics
 from streamjobs.config import SECOND, JobConfig
 from streamjobs.errors import RegistryUnavailable
+from streamjobs.events import NO_EVENTS, Events
 from streamjobs.inputs.fields.values import Reason
 from streamjobs.inputs.messages.decoder import Decoded, MessageDecoder
 from streamjobs.kafka.dead_letters import dead_letter
@@ -27,7 +28,6 @@ from streamjobs.kafka.topics import (
 from streamjobs.kafka.transactions import Outcome, Outgoing
 from streamjobs.windowing.chunk_messages import encode_chunk
 from streamjobs.windowing.chunks import Chunk, route
-from streamjobs.windowing.events import NO_EVENTS, Events
 from streamjobs.windowing.watermarks import SourceClock
 
 REGISTRY_RETRY_S = 1

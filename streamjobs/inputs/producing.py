@@ -12,6 +12,7 @@ import numpy as np
 
 from streamjobs.config import InputConfig, JobConfig
 from streamjobs.errors import InputError, SettingsError
+from streamjobs.events import Events
 from streamjobs.inputs.fields.columns import Column
 from streamjobs.inputs.fields.shape import Shape
 from streamjobs.inputs.fields.times import iso_time
@@ -20,7 +21,6 @@ from streamjobs.inputs.files.blocks import FileOptions
 from streamjobs.inputs.files.ordering import count_slow_orders, stream_order
 from streamjobs.inputs.files.reading import Progress, needs_sorting, read_blocks, read_events
 from streamjobs.inputs.messages.decoder import header_name
-from streamjobs.windowing.events import Events
 
 PROGRESS_EVERY = 4096
 ENCODERS = {"msgpack": msgspec.msgpack.encode, "json": msgspec.json.encode}

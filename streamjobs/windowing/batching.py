@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from streamjobs.config import JobConfig
+from streamjobs.events import NO_TIME, Int64s
 from streamjobs.mining.store.rows import Rows
-from streamjobs.windowing.events import NO_TIME, Int64s
 
 Trigger = Literal["size", "interval", "idle", "end"]
 

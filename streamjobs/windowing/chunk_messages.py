@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import msgspec
 
+from streamjobs.events import PackedEvents
 from streamjobs.state.entries import decode_versioned, encode_versioned
 from streamjobs.windowing.chunks import Chunk
-from streamjobs.windowing.events import PackedEvents
 
 
 class _Message(msgspec.Struct, array_like=True):

@@ -5,7 +5,7 @@ from zlib import crc32
 
 import numpy as np
 
-from streamjobs.windowing.events import Events, number
+from streamjobs.events import Events, number
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,9 +15,9 @@ import numpy as np
 
 from streamjobs.alerts.detector import Incident
 from streamjobs.errors import InputError
+from streamjobs.events import Events
 from streamjobs.mining.store.rows import Rows
 from streamjobs.state.entries import StateWriter
-from streamjobs.windowing.events import Events
 
 PREFIX = b"key/"
 MIN_SEGMENT_BYTES = 1024  # a smaller one is rewritten, or a trickle would cost an entry a row

@@ -8,12 +8,12 @@ import numpy as np
 from streamjobs.alerts.detector import Alert, Detector
 from streamjobs.config import JobConfig
 from streamjobs.errors import InputError
+from streamjobs.events import NO_EVENTS, NO_TIME
 from streamjobs.mining.miner import Miner
 from streamjobs.mining.results import Slide, WindowSize
 from streamjobs.state.entries import StateWriter
 from streamjobs.state.settings import Settings
 from streamjobs.windowing.batching import Batch, Batcher, Trigger
-from streamjobs.windowing.events import NO_EVENTS, NO_TIME
 from streamjobs.windowing.journal import Cursor, Journal, Segment, Stamp
 from streamjobs.windowing.span import Span
 

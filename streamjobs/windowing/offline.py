@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from streamjobs.config import JobConfig
+from streamjobs.events import Events
 from streamjobs.windowing.chunks import Chunk
-from streamjobs.windowing.events import Events
 from streamjobs.windowing.key_window import KeyedSlide
 from streamjobs.windowing.windows import Windows
 

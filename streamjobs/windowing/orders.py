@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamjobs.config import OrdersConfig
-from streamjobs.windowing.events import Events, Int64s, Mask, number
+from streamjobs.events import Events, Int64s, Mask, number
 
 
 def assemble(lines: Events, config: OrdersConfig, before_ms: int) -> tuple[Events, Events]:

@@ -9,9 +9,9 @@ import numpy as np
 
 from streamjobs.config import JobConfig
 from streamjobs.errors import InputError
+from streamjobs.events import NO_EVENTS, NO_TIME, Events, Int64s, PackedEvents
 from streamjobs.state.entries import StateWriter, StoredState
 from streamjobs.windowing.chunks import Chunk
-from streamjobs.windowing.events import NO_EVENTS, NO_TIME, Events, Int64s, PackedEvents
 from streamjobs.windowing.orders import assemble
 from streamjobs.windowing.watermarks import Progress
 

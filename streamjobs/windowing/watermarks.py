@@ -12,8 +12,8 @@ import msgspec
 import numpy as np
 
 from streamjobs.config import SECOND, JobConfig
+from streamjobs.events import NO_TIME, Int64s, Mask
 from streamjobs.windowing.chunks import Chunk
-from streamjobs.windowing.events import NO_TIME, Int64s, Mask
 
 MAX_IDLE_STEP_MS = 2 * SECOND  # a longer wait between two looks was an outage, not quiet input
 

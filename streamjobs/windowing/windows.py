@@ -11,12 +11,12 @@ import numpy as np
 from streamjobs.alerts.detector import Alert
 from streamjobs.config import JobConfig
 from streamjobs.errors import InputError, LimitError
+from streamjobs.events import Events, Int64s, number
 from streamjobs.mining.miner import Miner
 from streamjobs.state.entries import StateWriter, StoredState
 from streamjobs.state.settings import restore_settings
 from streamjobs.windowing import journal
 from streamjobs.windowing.chunks import Chunk
-from streamjobs.windowing.events import Events, Int64s, number
 from streamjobs.windowing.journal import Segment, Stamp
 from streamjobs.windowing.key_window import Clock, KeyedSlide, KeyWindow
 from streamjobs.windowing.timeline import END_OF_TIME, Timeline

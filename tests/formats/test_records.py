@@ -3,10 +3,10 @@ import json
 import msgpack
 import pytest
 
+from streamjobs.events import Events
 from streamjobs.formats.records import RecordEncoder
 from streamjobs.mining.store.rows import Rows
 from streamjobs.windowing.chunks import Chunk
-from streamjobs.windowing.events import Events
 from streamjobs.windowing.windows import Windows
 from tests.support.schema import check_record
 from tests.support.windowing import LISTS, job

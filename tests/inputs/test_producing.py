@@ -7,12 +7,12 @@ import pytest
 
 from streamjobs.config import load
 from streamjobs.errors import InputError, SettingsError
+from streamjobs.events import Events
 from streamjobs.inputs.files.blocks import FileOptions
 from streamjobs.inputs.files.ordering import assembled
 from streamjobs.inputs.files.reading import read_events, unobserved
 from streamjobs.inputs.messages.decoder import MessageDecoder
 from streamjobs.inputs.producing import Replay
-from streamjobs.windowing.events import Events
 from tests.inputs.test_files import as_parquet
 from tests.support.inputs import EXAMPLES, as_received, baskets
 

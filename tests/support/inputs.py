@@ -6,10 +6,10 @@ import msgspec
 from confluent_kafka import Message
 
 from streamjobs.config import InputConfig
+from streamjobs.events import Events
 from streamjobs.inputs.files.blocks import FileOptions
 from streamjobs.inputs.files.reading import read_events
 from streamjobs.inputs.messages.decoder import MessageDecoder
-from streamjobs.windowing.events import Events
 
 EXAMPLES = Path(__file__).parents[2] / "config"
 ENCODERS = {"msgpack": msgspec.msgpack.encode, "json": msgspec.json.encode}

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 
 from streamjobs.config import JobConfig
+from streamjobs.events import Events
 from streamjobs.formats.records import RecordEncoder
 from streamjobs.mining.store.rows import Rows
 from streamjobs.windowing.chunk_messages import decode_chunk, encode_chunk
 from streamjobs.windowing.chunks import Chunk
-from streamjobs.windowing.events import Events
 from streamjobs.windowing.windows import Windows
 
 LISTS = ("itemsets", "added", "updated", "removed")

@@ -1,8 +1,8 @@
 import pytest
 
 from streamjobs.errors import InputError
+from streamjobs.events import Events
 from streamjobs.windowing.chunk_messages import decode_chunk, encode_chunk
-from streamjobs.windowing.events import Events
 from tests.support.windowing import Event, chunk
 
 

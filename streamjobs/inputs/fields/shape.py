@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from streamjobs.config import InputConfig
+from streamjobs.events import Events
 from streamjobs.inputs.fields.columns import Column, Indices, Records
 from streamjobs.inputs.fields.filters import Condition
 from streamjobs.inputs.fields.paths import FieldPath
@@ -23,7 +24,6 @@ from streamjobs.inputs.fields.values import (
     refusal,
 )
 from streamjobs.mining.store.rows import MAX_ITEM_BYTES, Rows
-from streamjobs.windowing.events import Events
 
 SHORT_NAME = MAX_ITEM_BYTES // 4  # characters that are within the limit in any script
 

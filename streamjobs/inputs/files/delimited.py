@@ -9,6 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from streamjobs.errors import InputError
+from streamjobs.events import number
 from streamjobs.inputs.fields.columns import Column
 from streamjobs.inputs.fields.shape import Shape
 from streamjobs.inputs.files.blocks import (
@@ -21,7 +22,6 @@ from streamjobs.inputs.files.blocks import (
     listed,
     missing_column,
 )
-from streamjobs.windowing.events import number
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 100

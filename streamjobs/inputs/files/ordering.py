@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamjobs.config import OrdersConfig
-from streamjobs.windowing.events import NO_TIME, Events, Int64s, number
+from streamjobs.events import NO_TIME, Events, Int64s, number
 
 
 def stream_order(events: Events) -> Int64s:

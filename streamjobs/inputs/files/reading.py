@@ -13,12 +13,12 @@ from typing import Any
 
 from streamjobs.config import InputConfig
 from streamjobs.errors import InputError, SettingsError
+from streamjobs.events import Events
 from streamjobs.inputs.fields.shape import Decoded, Shape
 from streamjobs.inputs.files.blocks import Block, FileKind, FileOptions, Lines, basket_table
 from streamjobs.inputs.files.delimited import DELIMITERS, read_baskets, read_csv
 from streamjobs.inputs.files.jsonl import read_jsonl
 from streamjobs.inputs.files.ordering import assembled, stream_order
-from streamjobs.windowing.events import Events
 
 Progress = Callable[[float], None]  # is told the share of the work that is done
 
