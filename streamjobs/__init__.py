@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streamjobs.formats.export import to_dataframe
     from streamjobs.kafka.subscriber import Subscriber
+    from streamjobs.mining.itemset import Itemset
     from streamjobs.mining.miner import Miner
-    from streamjobs.mining.results import Itemset, Itemsets, Result, Slide
+    from streamjobs.mining.results import Itemsets, Result, Slide
 
 __all__ = ["Itemset", "Itemsets", "Miner", "Result", "Slide", "Subscriber", "to_dataframe"]
 
 # Imported on first use, so that each loads only its own dependencies.
 _MODULES = {
-    "Itemset": "mining.results",
+    "Itemset": "mining.itemset",
     "Itemsets": "mining.results",
     "Miner": "mining.miner",
     "Result": "mining.results",

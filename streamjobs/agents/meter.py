@@ -9,7 +9,7 @@ import prometheus_client
 
 from streamjobs import metrics
 from streamjobs.alerts.detector import Kind, State
-from streamjobs.mining.results import Changes
+from streamjobs.mining.results import ClosedChanges
 from streamjobs.windowing.batching import Trigger
 from streamjobs.windowing.key_window import KeyedSlide
 from streamjobs.windowing.windows import Windows
@@ -20,7 +20,7 @@ _OUTPUTS = ("frequent", "closed", "rules")
 
 # Looking a label up costs as much as counting, and every series should exist from the start.
 _BATCHES = {trigger: metrics.BATCHES.labels(trigger) for trigger in get_args(Trigger)}
-_CHANGES = [metrics.CHANGES.labels(kind) for kind in Changes._fields]
+_CHANGES = [metrics.CHANGES.labels(kind) for kind in ClosedChanges._fields]
 _TRUNCATIONS = {output: metrics.TRUNCATIONS.labels(output) for output in _OUTPUTS}
 _ALERTS = {pair: metrics.ALERTS.labels(*pair) for pair in product(get_args(Kind), get_args(State))}
 

@@ -45,8 +45,8 @@ class Comparison:
 
     def growth(self, recent: Int64s, baseline: Int64s) -> Floats:
         """The recent share over the baseline's, where a set counts as seen at least once."""
-        expected = np.maximum(baseline, 1) * max(self.recent_size, 1)
-        return np.asarray(recent * self.baseline_size / expected)
+        expected = np.maximum(baseline, 1) * float(max(self.recent_size, 1))
+        return np.asarray(recent * float(self.baseline_size) / expected)
 
     def rises(self, known: Sequence[Items]) -> Iterator[Rise]:
         """The rises that the known incidents do not explain, the most surprising first.
@@ -107,7 +107,7 @@ class Comparison:
     ) -> Items:
         """The most surprising set, with the items that nearly always come with its rise."""
         surprise = self._surprise(unexplained, baseline)
-        excess = unexplained - baseline * self.recent_size / self.baseline_size
+        excess = unexplained - baseline * float(self.recent_size) / self.baseline_size
         lengths = sets.table.nodes["length"]
         core = _best(sets, np.flatnonzero(surprise == surprise.max()))
         # A closed set that never occurs without the core contains it.
@@ -140,7 +140,7 @@ def fisher_surprise(
     surprise = np.zeros(len(recent))
     for place in range(len(recent)):
         here, there = recent[place], baseline[place]
-        if here * baseline_size > there * recent_size:
+        if here * float(baseline_size) > there * float(recent_size):  # integers could overflow
             first = _ln_choose(recent_size, here) + _ln_choose(baseline_size, there)
             first -= _ln_choose(recent_size + baseline_size, here + there)
             fall = (recent_size - here) / (here + 1) * there / (baseline_size - there + 1)

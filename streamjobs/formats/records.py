@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from streamjobs.config import JobConfig
 from streamjobs.formats.results import VERSION, Itemset, Rule
 from streamjobs.mining.results import Itemsets, Packed, WindowSize
-from streamjobs.mining.rules import Rules
+from streamjobs.mining.rules import RuleList
 from streamjobs.windowing.journal import Stamp
 from streamjobs.windowing.key_window import EMPTY, KeyedSlide
 from streamjobs.windowing.windows import Snapshot
@@ -34,7 +34,7 @@ class MessagePackLists:
     encode = msgspec.msgpack.Encoder().encode
     _header = msgpack.Packer().pack_array_header
 
-    def pack(self, itemsets: Itemsets | Rules) -> Packed:
+    def pack(self, itemsets: Itemsets | RuleList) -> Packed:
         return itemsets.pack() if len(itemsets) else NOTHING
 
     def splice(self, packed: Packed, start: int, stop: int) -> bytes:
@@ -50,9 +50,9 @@ class JsonLists:
     _decode_itemsets = msgspec.msgpack.Decoder(list[Itemset]).decode
     _decode_rules = msgspec.msgpack.Decoder(list[Rule]).decode
 
-    def pack(self, itemsets: Itemsets | Rules) -> Packed:
+    def pack(self, itemsets: Itemsets | RuleList) -> Packed:
         source = MessagePackLists()
-        decode = self._decode_rules if isinstance(itemsets, Rules) else self._decode_itemsets
+        decode = self._decode_rules if isinstance(itemsets, RuleList) else self._decode_itemsets
         packed, lines = source.pack(itemsets), bytearray()
         for start in range(0, len(itemsets), SETS_A_STEP):
             step = source.splice(packed, start, min(start + SETS_A_STEP, len(itemsets)))
@@ -116,7 +116,7 @@ class RecordEncoder:
         }
 
     def _envelope(
-        self, kind: str, stamp: Stamp, size: WindowSize, itemsets: Itemsets | Rules | None
+        self, kind: str, stamp: Stamp, size: WindowSize, itemsets: Itemsets | RuleList | None
     ) -> dict[str, Any]:
         return self._header(kind, stamp) | {
             "part": 0,

@@ -14,7 +14,7 @@ from streamjobs.mining.store.vocabulary import Vocabulary
 
 # A run of a table's items, without the one at `skipped`; a whole set skips the cell after it.
 _SUBSET = np.dtype([("start", "i4"), ("length", "i4"), ("skipped", "i4"), ("key", "u4")])
-_MOST_BESIDE_LABELS = 40  # two array headers, a count and three floats
+_MOST_BESIDE_LABELS = 42  # two array headers, a count and three floats
 
 
 @kernel
@@ -100,7 +100,7 @@ def pack_rules(
     vocabulary: Vocabulary,
     antecedents: Transactions,
     consequents: Int32s,
-    counts: Int32s,
+    counts: Int64s,
     measures: NDArray[np.float64],
     labels: Bytes,
     label_ends: Int64s,
@@ -120,7 +120,7 @@ def pack_rules(
             elif field == 1:
                 at = write_items(vocabulary, consequents, rule, rule + 1, data, at)
             elif field == 2:
-                at = messagepack.write_size(data, at, counts[rule], 0, 0x80, messagepack.UINT16)
+                at = messagepack.write_count(data, at, counts[rule])
             else:
                 bits = float_bits(measures[field - 3, rule])
                 at = messagepack.write_tagged(data, at, messagepack.FLOAT64, bits, 8)

@@ -8,10 +8,11 @@ from streamjobs.mining.methods.afresh import Effort
 from streamjobs.mining.methods.constructive import ConstructiveSet, Update
 from streamjobs.mining.methods.ledger import Ledger, Overflow
 from streamjobs.mining.question import Question
-from streamjobs.mining.results import Changes, Itemsets, Reading
+from streamjobs.mining.results import ClosedChanges, Itemsets, Reading
 from streamjobs.mining.search.comparison import Published, compare
 from streamjobs.mining.search.depth_first import NEVER
-from streamjobs.mining.search.table import NO_COUNTS, NODE, WHOLE, Nodes, Table, select
+from streamjobs.mining.search.table import NO_COUNTS, NO_INDICES, NODE, WHOLE, Nodes, Table, select
+from streamjobs.mining.store.counted import MAX_TRANSACTIONS
 from streamjobs.mining.store.transaction_log import Window
 
 # Measured costs in nanoseconds: of mining afresh, and of one transaction entering or leaving.
@@ -21,7 +22,7 @@ _TOUCH_NS, _TOUCH_NS_PER_SET, _TOUCH_NS_PER_WORD = 1_000, 150, 1
 _LEDGER_BATCHES, _LEDGER_CELLS, _LEDGER_COUNT = 24, 300_000, 200
 _LEDGER_COUNTS_PER_CELL = 4  # bounds its memory and its time by the window's
 
-_NO_NODES = Nodes(Table(np.empty(0, NODE), NO_COUNTS), NO_COUNTS, NO_COUNTS, WHOLE, NEVER)
+_NO_NODES = Nodes(Table(np.empty(0, NODE), NO_INDICES), NO_INDICES, NO_COUNTS, WHOLE, NEVER)
 
 
 class Slider:
@@ -56,8 +57,10 @@ class Slider:
 
     def _by_transaction(self, question: Question) -> Update | None:
         """Update the constructive set, if that is possible and cheapest."""
-        update = None
+        update, window = None, self._window
         possible = self._last and question.schedule.uniform and question.floor >= self._floor
+        # It counts the leaving rows too, and finds the entering ones at the end of the log.
+        possible = possible and window.leaving <= MAX_TRANSACTIONS and not window.reordered
         if possible and self._is_cheaper_by_transaction():
             if self._constructive is None:
                 self._constructive = ConstructiveSet(self._window, self._last, self._floor)
@@ -82,10 +85,10 @@ class Slider:
         window, criteria = self._window, question.criteria
         if not self._last or criteria.max_length or criteria.require:
             return None
-        capacity = _LEDGER_COUNTS_PER_CELL * window.cells // question.size.batches
+        capacity = _LEDGER_COUNTS_PER_CELL * window.cells // max(question.size.batches, 1)
         self._ledger = self._ledger or Ledger(window)
         try:
-            itemsets = self._ledger.slide(question, min(capacity, criteria.max_itemsets))
+            itemsets = self._ledger.slide(question, min(capacity, question.budget))
         except Overflow:
             self._ledger_resumes = window.appended + question.size.batches
             return None
@@ -96,6 +99,7 @@ class Slider:
         return (
             question.size.batches >= _LEDGER_BATCHES
             and window.appended >= self._ledger_resumes
+            and (not self._ledger or 2 * window.changed_batches <= question.size.batches)
             and window.cells >= _LEDGER_CELLS
             and question.floor * len(window) >= _LEDGER_COUNT * question.total
         )
@@ -113,8 +117,9 @@ class Slider:
         else:
             occurrences = sum(map(_occurrences, self._last.values()))
         sets = sum(map(len, self._last.values()))
+        sets_a_row = occurrences / max(window.transactions, 1)
         words_ns = _TOUCH_NS_PER_WORD * rows / 64
-        touch_ns = _TOUCH_NS + 8 * words_ns + occurrences / rows * (_TOUCH_NS_PER_SET + words_ns)
+        touch_ns = _TOUCH_NS + 8 * words_ns + sets_a_row * (_TOUCH_NS_PER_SET + words_ns)
         remine_ns = _REMINE_NS + _REMINE_NS_PER_CELL * window.cells + _REMINE_NS_PER_SET * sets
         return touching * touch_ns < remine_ns
 
@@ -122,13 +127,13 @@ class Slider:
 def _occurrences(itemsets: Itemsets) -> float:
     """About the sum of the counts, without expanding the nodes."""
     table, rows, *_ = itemsets.nodes
-    return float(table.nodes["count"][rows].sum()) * len(itemsets) / max(len(rows), 1)
+    return float(table.nodes["count"][rows].sum(dtype=float)) * len(itemsets) / max(len(rows), 1)
 
 
-def _changes(before: Itemsets, after: Itemsets) -> Changes:
+def _changes(before: Itemsets, after: Itemsets) -> ClosedChanges:
     old, new = _published(before), _published(after)
     added, updated, removed = compare(old, new, len(after.reading.vocabulary.entries))
-    return Changes(
+    return ClosedChanges(
         *[
             Itemsets(len(rows), Nodes(side.table, rows, NO_COUNTS, WHOLE, NEVER), sets.reading)
             for rows, side, sets in (

@@ -7,24 +7,30 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamjobs.errors import LimitError, SettingsError
+from streamjobs.errors import InputError, LimitError, SettingsError
 from streamjobs.mining import rules
 from streamjobs.mining.choice import Slider
 from streamjobs.mining.methods.afresh import Effort
 from streamjobs.mining.methods.ledger import Ledger
 from streamjobs.mining.native.jit import Int64s
-from streamjobs.mining.options import MAX_INT64, Criteria, WindowModel
+from streamjobs.mining.options import Criteria, WindowModel
 from streamjobs.mining.packing import pack_rows
 from streamjobs.mining.question import Question, weigh
 from streamjobs.mining.results import Itemsets, Result, Slide, WindowSize
 from streamjobs.mining.search.counting import count_by_batch
 from streamjobs.mining.search.depth_first import NEVER
 from streamjobs.mining.store import saved
+from streamjobs.mining.store.counted import (
+    MAX_TRANSACTIONS,
+    TOO_MANY,
+    Batch,
+    CountedRows,
+    Counts,
+    counted_rows,
+)
 from streamjobs.mining.store.rows import Rows
-from streamjobs.mining.store.transaction_log import MAX_ITEMS_HELD, Transactions, Window
+from streamjobs.mining.store.transaction_log import Transactions, Window
 from streamjobs.mining.store.vocabulary import look_up
-
-Batch = Rows | Iterable[Iterable[Any]]
 
 _MODEL_OPTIONS = {field.name for field in fields(WindowModel)}
 _CRITERIA_OPTIONS = {field.name for field in fields(Criteria)}
@@ -59,29 +65,56 @@ class Miner:
         self._window, self._slider = window, Slider(window)
         self._asked: Question | None = None
 
-    def push(self, batch: Batch) -> Slide:
-        """Slide the window by one batch and mine it. A refused batch changes nothing."""
-        self.add(batch)
+    def push(self, batch: Batch, counts: Counts = None) -> Slide:
+        """Slide the window by one batch and mine it. A refused batch changes nothing.
+
+        `counts` says how many transactions each row stands for; a row with 0 is skipped.
+        """
+        self.add(batch, counts)
         return self.mine()
 
-    def add(self, batch: Batch) -> None:
-        """The first half of `push`."""
-        rows = batch if isinstance(batch, Rows) else Rows.of(batch)
-        model, window = self.model, self._window
-        batches = len(window.batch_sizes) + 1
-        if not model.landmark:
-            batches = min(batches, len(model.schedule.weights))
-        elif model.reset_every and batches > model.reset_every:
-            batches = 1
-        elif window.held_bytes() + rows.encoded_bytes > model.max_memory_mb << 20:
-            raise LimitError(
-                f"the landmark window has reached max_memory_mb = {model.max_memory_mb}; "
-                "raise it, or set reset_every"
-            )
-        if model.schedule.heaviest * MAX_ITEMS_HELD >= MAX_INT64:
-            weigh(model.schedule, [len(rows), *window.batch_sizes][:batches])
-        window.append(rows)
+    def add(self, batch: Batch, counts: Counts = None) -> None:
+        """The first half of `push`. Any number of changes may come before the next `mine`."""
+        if counts is None:  # as `counted_rows` would, which takes a small slide too long
+            rows = batch if isinstance(batch, Rows) else Rows.of(batch)
+            checked, size = None, len(rows)
+        else:
+            rows, checked, size = counted_rows(batch, counts)
+        window, batches = self._window, self._batches_after(1, rows)
+        if self._may_overflow(size):
+            self._refuse_overflow([size, *window.batch_sizes][:batches])
+        window.append(rows, checked, size)
         window.keep_newest(batches)
+
+    def add_empty(self, batches: int) -> None:
+        """Slide by so many empty batches, as that many calls of `add([])` would."""
+        if batches < 0:
+            raise SettingsError(f"batches must be at least 0, not {batches}")
+        if not batches:
+            return
+        window, held = self._window, self._batches_after(batches, None)
+        empty = min(batches, held)
+        if self._may_overflow(0):
+            self._refuse_overflow([*[0] * empty, *window.batch_sizes][:held])
+        window.keep_newest(held - empty)
+        window.append_empty(empty)
+
+    def amend(self, age: int, batch: Batch, counts: Counts = None) -> None:
+        """Add transactions to the batch of this age, 0 being the newest, without sliding.
+
+        A window that does not reach so far back is extended with empty batches.
+        """
+        model, window = self.model, self._window
+        if age < 0 or not (model.landmark or age < len(model.schedule.weights)):
+            raise SettingsError(f"the window has no batch of age {age}")
+        rows, checked, size = counted_rows(batch, counts)
+        if model.landmark:
+            self._refuse_if_full(rows)
+        if self._may_overflow(size):
+            sizes = [*window.batch_sizes, *[0] * (age + 1 - len(window.batch_sizes))]
+            sizes[age] += size
+            self._refuse_overflow(sizes)
+        window.amend(age, rows, checked, size)
 
     def mine(self) -> Slide:
         """The second half of `push`."""
@@ -121,7 +154,7 @@ class Miner:
         bounds, ids = window.batch_bounds(), len(window.vocabulary.entries)
         if splits:
             bounds = bounds.take([0, *splits, len(bounds)], mode="clip")
-        return count_by_batch(window.log, bounds, sets, ids).T.astype(np.int64)
+        return count_by_batch(window.log, window.counts, bounds, sets, ids).T
 
     @property
     def batch_sizes(self) -> Int64s:
@@ -133,22 +166,33 @@ class Miner:
         return self._question().size
 
     @property
+    def held_bytes(self) -> int:
+        """What the window's transactions and item names take, as `max_memory_mb` counts it."""
+        return self._window.held_bytes()
+
+    @property
     def closed(self) -> Itemsets:
         """The closed sets of the last slide."""
         return self._slider.closed
 
-    def resume(self, batches: Iterable[Batch]) -> Result:
-        """Take up a stored window, oldest batch first. The next changes are against its result."""
-        for batch in batches:
-            self._window.append(batch if isinstance(batch, Rows) else Rows.of(batch))
-        if not self.model.landmark:
-            self._window.keep_newest(len(self.model.schedule.weights))
-        slide = self.mine()
-        return Result(slide.window, slide.outputs)
+    def resume(self, batches: Iterable[Batch], counts: Iterable[Counts] | None = None) -> Result:
+        """Take up a stored window, oldest batch first. The next changes are against its result.
+
+        `counts` has, for each batch, its counts or None.
+        """
+        batches = list(batches)
+        counts = [None] * len(batches) if counts is None else list(counts)
+        if len(counts) != len(batches):
+            raise InputError(
+                f"there are {len(counts):,} lists of counts for {len(batches):,} batches"
+            )
+        return self._resume(list(map(counted_rows, batches, counts)))
 
     def reconfigure(self, model: WindowModel, criteria: Criteria) -> None:
-        """Use other settings from the next push. Its changes are against the last slide."""
+        """Use other settings from now on. The next changes are against the last slide."""
         self.model, self.criteria, self._asked = model, criteria, None
+        if not model.landmark:
+            self._window.keep_newest(len(model.schedule.weights))
         self._slider.forget()
 
     def clear(self) -> None:
@@ -166,8 +210,12 @@ class Miner:
         """Write the window and its settings to a path or a binary file."""
         window = self._window
         rows = Rows(*pack_rows(window.vocabulary, window.newest(len(window))))
-        bounds = pairwise(np.cumsum([0, *reversed(window.batch_sizes)]).tolist())
-        batches = [rows[start:stop] for start, stop in bounds]
+        counts = window.counts_of(window.first, window.end)
+        bounds = pairwise(np.cumsum([0, *reversed(window.batch_rows)]).tolist())
+        batches = [
+            counted_rows(rows[start:stop], counts[start:stop] if len(counts) else None)
+            for start, stop in bounds
+        ]
         saved.write(file, saved.SavedWindow(self.model, self.criteria, batches))
 
     @classmethod
@@ -175,8 +223,47 @@ class Miner:
         """A miner that carries on from a saved window."""
         model, criteria, batches = saved.read(file)
         miner = cls.of(model, criteria)
-        miner.resume(batches)
+        miner._resume(batches)
         return miner
+
+    def _resume(self, batches: list[CountedRows]) -> Result:
+        window, held = self._window, len(self._window.batch_sizes) + len(batches)
+        if not self.model.landmark:
+            held = min(held, len(self.model.schedule.weights))
+        sizes = [batch.transactions for batch in reversed(batches)]
+        if self._may_overflow(sum(sizes)):
+            self._refuse_overflow([*sizes, *window.batch_sizes][:held])
+        for batch in batches:
+            window.append(*batch)
+        window.keep_newest(held)
+        slide = self.mine()
+        return Result(slide.window, slide.outputs)
+
+    def _batches_after(self, added: int, rows: Rows | None) -> int:
+        """How many the window will hold. Raises `LimitError` if a landmark window has no room."""
+        model, held = self.model, len(self._window.batch_sizes)
+        if not model.landmark:
+            return min(held + added, len(model.schedule.weights))
+        if model.reset_every and held + added > model.reset_every:
+            return (min(held, model.reset_every) + added - 1) % model.reset_every + 1
+        self._refuse_if_full(rows)
+        return held + added
+
+    def _refuse_if_full(self, rows: Rows | None) -> None:
+        limit = self.model.max_memory_mb
+        if self.held_bytes + (rows.encoded_bytes if rows else 0) > limit << 20:
+            raise LimitError(
+                f"the landmark window has reached max_memory_mb = {limit}; "
+                "raise it, or set reset_every"
+            )
+
+    def _may_overflow(self, more: int) -> bool:
+        return self.model.schedule.heaviest * (self._window.transactions + more) > MAX_TRANSACTIONS
+
+    def _refuse_overflow(self, sizes: list[int]) -> None:
+        if sum(sizes) > MAX_TRANSACTIONS:
+            raise LimitError(TOO_MANY)
+        weigh(self.model.schedule, sizes)
 
     def _question(self) -> Question:
         window = self._window

@@ -25,6 +25,7 @@ WEIGHT_SCALE = 10**9
 MAX_BATCHES = 10_000_000
 MAX_INT64 = 2**63 - 1
 LANDMARK_BATCHES_APART = 10
+ITEMSETS_A_TRANSACTION, FEWEST_ITEMSETS, MOST_ITEMSETS = 100, 1000, 1_000_000
 
 
 class Schedule(NamedTuple):
@@ -126,7 +127,7 @@ class Criteria:
     min_support: Number
     min_count: int = 1
     emit: Sequence[Output] = ("frequent", "closed")
-    max_itemsets: int = 1_000_000
+    max_itemsets: int | None = MOST_ITEMSETS  # None follows the window: see `budget`
     top_k: int | None = None
     min_length: int = 1
     max_length: int | None = None
@@ -159,6 +160,12 @@ class Criteria:
             raise SettingsError(f"emit takes some of {get_args(Output)}, not {tuple(self.emit)}")
         if both := set(map(str, self.exclude)) & set(map(str, self.require)):
             raise SettingsError(f"{min(both)!r} is in both exclude and require")
+
+    def budget(self, transactions: int) -> int:
+        """The most itemsets that an output may have, for a window of so many transactions."""
+        if self.max_itemsets is not None:
+            return int(self.max_itemsets)
+        return min(max(ITEMSETS_A_TRANSACTION * transactions, FEWEST_ITEMSETS), MOST_ITEMSETS)
 
     @cached_property
     def min_ratio(self) -> Fraction:

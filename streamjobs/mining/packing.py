@@ -10,14 +10,12 @@ from streamjobs.mining.search.table import Nodes, Table, select
 from streamjobs.mining.store.transaction_log import Transactions
 from streamjobs.mining.store.vocabulary import Vocabulary, sort_items, text_key, text_size
 
-# What comes before the items, the count and the support: in a map, and in a plain array.
-AS_MAP = tuple(
+# What comes before each field of an itemset's map: its bytes as a word, and how many they are.
+_ITEMS, _COUNT, _SUPPORT = (
     (int.from_bytes(label, "little"), len(label))
     for label in (b"\x83\xa5items", b"\xa5count", b"\xa7support")
 )
-AS_TUPLE = ((0x93, 1), (0, 0), (0, 0))
-_MOST_BESIDE_ITEMS = 40
-Labels = tuple[tuple[int, int], ...]
+_MOST_BESIDE_ITEMS = 44
 
 
 @direct
@@ -50,13 +48,13 @@ def _translate(items: Int32s, into: Int32s) -> None:
 @direct
 @kernel
 def pack(
-    vocabulary: Vocabulary, flat: Table, labels: Labels, numerator: float, denominator: float
+    vocabulary: Vocabulary, flat: Table, numerator: float, denominator: float
 ) -> tuple[Bytes, Int64s]:
     """An array of the sets, and where each one starts."""
     size = len(flat.nodes) * _MOST_BESIDE_ITEMS + 2 * messagepack.SLACK
     size += items_size(vocabulary, flat.items, 0, len(flat.items))
     data, offsets = np.empty(size, np.uint8), np.empty(len(flat.nodes) + 1, np.int64)
-    _pack(vocabulary, flat, labels, numerator, denominator, data, offsets)
+    _pack(vocabulary, flat, numerator, denominator, data, offsets)
     return data[: offsets[-1]], offsets
 
 
@@ -64,7 +62,6 @@ def pack(
 def _pack(
     vocabulary: Vocabulary,
     flat: Table,
-    labels: Labels,
     numerator: float,
     denominator: float,
     data: Bytes,
@@ -72,18 +69,19 @@ def _pack(
 ) -> None:
     at = offsets[0] = messagepack.write_array(data, 0, len(flat.nodes))
     for row, node in enumerate(flat.nodes):
-        store_word(data, at, labels[0][0])
-        start, at = node["start"], at + labels[0][1]
+        start, at = node["start"], _write_label(data, at, _ITEMS)
         at = write_items(vocabulary, flat.items, start, start + node["length"], data, at)
-        store_word(data, at, labels[1][0])
-        at = messagepack.write_size(
-            data, at + labels[1][1], node["count"], 0, 0x80, messagepack.UINT16
-        )
-        store_word(data, at, labels[2][0])
+        at = messagepack.write_count(data, _write_label(data, at, _COUNT), node["count"])
         support = float_bits(node["support"] * numerator / denominator)
-        at = offsets[row + 1] = messagepack.write_tagged(
-            data, at + labels[2][1], messagepack.FLOAT64, support, 8
-        )
+        at = _write_label(data, at, _SUPPORT)
+        at = offsets[row + 1] = messagepack.write_tagged(data, at, messagepack.FLOAT64, support, 8)
+
+
+@inline
+def _write_label(data: Bytes, at: int, label: tuple[int, int]) -> int:
+    word, size = label
+    store_word(data, at, word)
+    return at + size
 
 
 @kernel

@@ -39,13 +39,14 @@ class Question:
     def __init__(self, window: Window, batches: int, schedule: Schedule, criteria: Criteria):
         self._window, self.schedule, self.criteria = window, schedule, criteria
         if schedule.uniform and batches == len(window.batch_sizes):
-            self._sizes, self._weights = [len(window)], schedule.weights[:1]
-            transactions = total = self._sizes[0]
+            self._rows, self._weights = [len(window)], schedule.weights[:1]
+            transactions = total = window.transactions
         else:
-            self._sizes = list(islice(window.batch_sizes, batches))
-            self._weights, total = weigh(schedule, self._sizes)
-            transactions = sum(self._sizes)
-        self.total = total
+            self._rows = list(islice(window.batch_rows, batches))
+            sizes = list(islice(window.batch_sizes, batches))
+            self._weights, total = weigh(schedule, sizes)
+            transactions = sum(sizes)
+        self.total, self.budget = total, criteria.budget(transactions)
         self._unit = numerator, denominator = schedule.unit.as_integer_ratio()
         share, out_of = criteria.min_ratio.as_integer_ratio()
         self.size = WindowSize(batches, transactions, total * numerator / denominator)
@@ -60,7 +61,8 @@ class Question:
         window, size = self._window, self.size
         return (
             self.schedule.uniform
-            and size.transactions == window.end - window.first
+            and size.transactions == window.transactions
+            and self._rows[0] == window.end - window.first
             and size.batches == len(window.batch_sizes)
             and self.plain_reading.vocabulary is window.vocabulary
         )
@@ -102,7 +104,7 @@ class Question:
         guess = last.floor * 4 // 5
         for floor in (guess, self.floor) if guess > self.floor else (self.floor,):
             goal = self.goal(outputs, max_work, floor)
-            mined = afresh.mine(self._matrix(floor), goal, self.criteria, last)
+            mined = afresh.mine(self._matrix(floor), goal, self.budget, self.criteria.top_k, last)
             if mined.effort.floor > floor:
                 break
         itemsets = {
@@ -112,18 +114,22 @@ class Question:
         return {output: itemsets[output] for output in outputs}, mined.effort
 
     def _matrix(self, floor: int) -> Matrix:
-        window, weights = self._window, np.repeat(self._weights[::-1], self._sizes[::-1])
+        window, weights = self._window, np.repeat(self._weights[::-1], self._rows[::-1])
         rows = window.newest(len(weights))
+        counts = window.counts_of(window.end - len(weights), window.end)
         return matrix.build(
-            window.vocabulary, rows, weights, self.shaping(), floor, SHARED_WORD_COST
+            window.vocabulary, rows, weights, counts, self.shaping(), floor, SHARED_WORD_COST
         )
 
     def supports(self, sets: Transactions) -> Int64s:
         """The integer supports of any sets, counted a batch at a time."""
         window, supports = self._window, np.zeros(len(sets.ends) - 1, np.int64)
-        bounds, ids = window.end - np.cumsum([0, *self._sizes]), len(window.vocabulary.entries)
+        bounds, ids = window.end - np.cumsum([0, *self._rows]), len(window.vocabulary.entries)
         for age, weight in enumerate(self._weights):
-            supports += weight * count_by_batch(window.log, bounds[age : age + 2], sets, ids)[0]
+            supports += (
+                weight
+                * count_by_batch(window.log, window.counts, bounds[age : age + 2], sets, ids)[0]
+            )
         return supports
 
     def _read(self, table: Table, chosen: Selection, min_length: int, max_length: int) -> Itemsets:

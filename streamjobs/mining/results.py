@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamjobs.errors import SettingsError
-from streamjobs.mining.native.jit import Bytes, Int32s, Int64s
-from streamjobs.mining.packing import AS_MAP, AS_TUPLE, Labels, pack, pack_rows, spell_out
+from streamjobs.mining.itemset import Itemset
+from streamjobs.mining.native.jit import Bytes, Int64s
+from streamjobs.mining.packing import pack, pack_rows, spell_out
 from streamjobs.mining.search.depth_first import NEVER
 from streamjobs.mining.search.expansion import as_transactions
 from streamjobs.mining.search.table import NO_COUNTS, WHOLE, Nodes, Table
@@ -18,13 +19,7 @@ from streamjobs.mining.store.rows import Rows
 from streamjobs.mining.store.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from streamjobs.mining.rules import Rules
-
-
-class Itemset(NamedTuple):
-    items: tuple[str, ...]  # sorted
-    count: int  # type: ignore[assignment]
-    support: float
+    from streamjobs.mining.rules import RuleList
 
 
 class Packed(NamedTuple):
@@ -77,7 +72,7 @@ class Itemsets(Sequence[Itemset]):
         return spell_out(self.reading.vocabulary, self.nodes)
 
     @property
-    def counts(self) -> Int32s:
+    def counts(self) -> Int64s:
         return self.table.nodes["count"]
 
     @property
@@ -96,7 +91,8 @@ class Itemsets(Sequence[Itemset]):
 
     def pack(self) -> Packed:
         """Each set as the MessagePack map of an output record."""
-        return self._pack(AS_MAP)
+        vocabulary, numerator, denominator, *_ = self.reading
+        return Packed(*pack(vocabulary, self.table, numerator, denominator))
 
     def as_rows(self) -> Rows:
         """The items alone, each set as a transaction."""
@@ -106,7 +102,7 @@ class Itemsets(Sequence[Itemset]):
         return self._size
 
     def __iter__(self) -> Iterator[Itemset]:
-        return iter(_decode_all(self._pack(AS_TUPLE).data.data) if self._size else ())
+        return iter(_decode_all(self.pack().data.data) if self._size else ())
 
     @overload
     def __getitem__(self, index: int) -> Itemset: ...
@@ -116,7 +112,7 @@ class Itemsets(Sequence[Itemset]):
         chosen = range(self._size)[index]
         if isinstance(chosen, range):
             return self.take(np.arange(chosen.start, chosen.stop, chosen.step))
-        data, offsets = self._tuples
+        data, offsets = self._packed
         return _decode_one(data[offsets[chosen] : offsets[chosen + 1]].data)
 
     def __eq__(self, other: Any) -> bool:
@@ -127,15 +123,11 @@ class Itemsets(Sequence[Itemset]):
         return f"Itemsets({self.top(5)}{more})"
 
     @cached_property
-    def _tuples(self) -> Packed:
-        return self._pack(AS_TUPLE)
-
-    def _pack(self, labels: Labels) -> Packed:
-        vocabulary, numerator, denominator, *_ = self.reading
-        return Packed(*pack(vocabulary, self.table, labels, numerator, denominator))
+    def _packed(self) -> Packed:
+        return self.pack()
 
 
-class Changes(NamedTuple):
+class ClosedChanges(NamedTuple):
     """What turns the last closed sets into the new ones. `removed` has the earlier values."""
 
     added: Itemsets
@@ -168,8 +160,8 @@ class Result:
         return closed
 
     @property
-    def rules(self) -> "Rules":
-        rules: Rules = self._output("rules")
+    def rules(self) -> "RuleList":
+        rules: RuleList = self._output("rules")
         return rules
 
     def _output(self, name: str, emit: str | None = None) -> Any:
@@ -188,6 +180,6 @@ class Slide(Result):
     __slots__ = ()
 
     @property
-    def changes(self) -> Changes:
-        changes: Changes = self._output("changes", emit="closed")
+    def changes(self) -> ClosedChanges:
+        changes: ClosedChanges = self._output("changes", emit="closed")
         return changes

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamjobs.mining.antecedents import find_antecedents, pack_rules, without
+from streamjobs.mining.itemset import Rule
 from streamjobs.mining.native.jit import Int32s, Int64s
 from streamjobs.mining.options import MAX_INT64
 from streamjobs.mining.question import Question
@@ -18,15 +19,6 @@ from streamjobs.mining.store.transaction_log import Transactions
 
 Floats = NDArray[np.float64]
 _ROUNDING = 1e-12  # far above the relative error of a few floating-point operations
-
-
-class Rule(NamedTuple):
-    antecedent: tuple[str, ...]  # sorted
-    consequent: tuple[str, ...]  # one item
-    count: int  # type: ignore[assignment]
-    support: float
-    confidence: float
-    lift: float
 
 
 class Columns(NamedTuple):
@@ -38,19 +30,19 @@ class Columns(NamedTuple):
     lifts: Floats
 
 
-def _labels(header: bytes, names: Sequence[bytes]) -> Packed:
-    """What comes before each field of a rule."""
-    labels = [header + names[0], *names[1:]]
+def _labels() -> Packed:
+    """What comes before each field of a rule's map."""
+    labels = [msgspec.msgpack.encode(name) for name in Rule._fields]
+    labels[0] = b"\x86" + labels[0]
     offsets = np.cumsum([0, *map(len, labels)])
     return Packed(np.frombuffer(b"".join(labels), np.uint8), offsets)
 
 
-_AS_MAP = _labels(b"\x86", [msgspec.msgpack.encode(name) for name in Rule._fields])
-_AS_TUPLE = _labels(b"\x96", [b""] * len(Rule._fields))
+_LABELS = _labels()
 _decode_all = msgspec.msgpack.Decoder(list[Rule]).decode
 
 
-class Rules(Sequence[Rule]):
+class RuleList(Sequence[Rule]):
     """Rules in no particular order, held in arrays until they are read.
 
     `threshold` and `truncated` mean what they do for `Itemsets`.
@@ -60,9 +52,9 @@ class Rules(Sequence[Rule]):
         self._sets, self._columns = sets, columns
         self.threshold, self.truncated = threshold, truncated
 
-    def take(self, indices: slice | NDArray[Any]) -> "Rules":
+    def take(self, indices: slice | NDArray[Any]) -> "RuleList":
         columns = Columns._make(np.ascontiguousarray(column[indices]) for column in self._columns)
-        return Rules(self._sets, columns, self.threshold, self.truncated)
+        return RuleList(self._sets, columns, self.threshold, self.truncated)
 
     def top(self, count: int) -> list[Rule]:
         """The rules with the highest confidence, and among equals the highest lift."""
@@ -72,19 +64,22 @@ class Rules(Sequence[Rule]):
 
     def pack(self) -> Packed:
         """Each rule as the MessagePack map of an output record."""
-        return self._pack(_AS_MAP)
+        table, (cells, rows, confidences, lifts) = self._sets.table, self._columns
+        sides = without(table, rows, cells), table.items[cells]
+        numbers = self._sets.counts[rows], np.stack([self._sets.supports[rows], confidences, lifts])
+        return Packed(*pack_rules(self._sets.reading.vocabulary, *sides, *numbers, *_LABELS))
 
     def __len__(self) -> int:
         return len(self._columns.cells)
 
     def __iter__(self) -> Iterator[Rule]:
-        return iter(_decode_all(self._pack(_AS_TUPLE).data.data) if self else ())
+        return iter(_decode_all(self.pack().data.data) if self else ())
 
     @overload
     def __getitem__(self, index: int) -> Rule: ...
     @overload
-    def __getitem__(self, index: slice) -> "Rules": ...
-    def __getitem__(self, index: int | slice) -> "Rule | Rules":
+    def __getitem__(self, index: slice) -> "RuleList": ...
+    def __getitem__(self, index: int | slice) -> "Rule | RuleList":
         return self.take(index) if isinstance(index, slice) else self._listed[index]
 
     def __repr__(self) -> str:
@@ -95,14 +90,8 @@ class Rules(Sequence[Rule]):
     def _listed(self) -> list[Rule]:
         return list(iter(self))
 
-    def _pack(self, labels: Packed) -> Packed:
-        table, (cells, rows, confidences, lifts) = self._sets.table, self._columns
-        sides = without(table, rows, cells), table.items[cells]
-        numbers = self._sets.counts[rows], np.stack([self._sets.supports[rows], confidences, lifts])
-        return Packed(*pack_rules(self._sets.reading.vocabulary, *sides, *numbers, *labels))
 
-
-def derive(frequent: Itemsets, question: Question) -> Rules:
+def derive(frequent: Itemsets, question: Question) -> RuleList:
     """The rules of the frequent sets that meet the criteria, within the budget."""
     table, criteria = frequent.table, question.criteria
     supports = np.ascontiguousarray(table.nodes["support"])
@@ -128,13 +117,13 @@ def derive(frequent: Itemsets, question: Question) -> Rules:
         chosen = chosen[_best_of_each(antecedents[kept[chosen]], both[chosen], top)]
 
     threshold, truncated = frequent.threshold, frequent.truncated
-    if (excess := len(chosen) - criteria.max_itemsets) > 0:
+    if (excess := len(chosen) - question.budget) > 0:
         floor = int(np.partition(both[chosen], excess - 1)[excess - 1]) + 1
         chosen = chosen[both[chosen] >= floor]
         threshold, truncated = question.reading(floor).threshold, True
     kept = kept[chosen]
     columns = Columns(cells[kept], rows[kept], confidences[chosen], lifts[chosen])
-    return Rules(frequent, columns, threshold, truncated)
+    return RuleList(frequent, columns, threshold, truncated)
 
 
 def _item_supports(frequent: Itemsets, question: Question, may_be_hidden: bool) -> Int64s:

@@ -19,6 +19,7 @@ from streamjobs.errors import LimitError, StreamjobsError
 from streamjobs.formats.results import Changes, Key
 from streamjobs.kafka.clients import BrokerError
 from streamjobs.mining.miner import Miner
+from streamjobs.mining.options import MAX_INT64
 from streamjobs.queries import Query, answer, batch_counts, no_window, window_key
 from streamjobs.web import guard
 from streamjobs.web.latest import Latest
@@ -97,8 +98,8 @@ class Explorer:
         query = Query.of({"limit": DEFAULT_LIMIT} | _fields(request))
         if (query.limit or 0) > MAX_LIMIT:
             raise LimitError(f"limit is at most {MAX_LIMIT:,}; for more, query a saved window")
-        if (query.max_itemsets or 0) > self._config.mining.max_itemsets:
-            raise LimitError(f"max_itemsets is at most {self._config.mining.max_itemsets:,}")
+        if (query.max_itemsets or 0) > (most := self._config.mining.budget(MAX_INT64)):
+            raise LimitError(f"max_itemsets is at most {most:,}")
         stamp, found = await self._on_window(request, lambda miner: answer(miner, query))
         return _json(**stamp, **msgspec.to_builtins(found))
 

@@ -1,6 +1,5 @@
 """Random streams through every method, window model and shaping option."""
 
-import random
 from collections import Counter
 
 import pytest
@@ -8,60 +7,10 @@ import pytest
 from streamjobs import Miner
 from streamjobs.mining import choice
 from streamjobs.mining.choice import Slider
-from streamjobs.mining.methods import afresh
-from streamjobs.mining.search import matrix
 from tests.support.brute_force import as_dict, brute_force, replayed
+from tests.support.streams import WORD_BOUNDARIES, random_criteria, random_model, random_stream
 
-WORD_BOUNDARIES = [0, 1, 2, 63, 64, 65, 127, 128, 129, 511, 512, 513]
 EMITS = [("frequent", "closed"), ("frequent", "closed"), ("closed",), ("frequent",)]
-
-
-def random_stream(rng, sizes, batches):
-    """Baskets whose items drift, so that items leave and come back; some are rare or implied."""
-    names = [*"abcdefg", "", "é", "a long name", "a long name too", "a" * 40, *map(str, range(60))]
-    density = rng.choice([0.15, 0.4, 0.8])
-    rare = rng.sample(names, rng.choice([1, 5, 60]))
-    common = rng.sample(names[:12], rng.randint(2, 6))
-    for _ in range(batches):
-        if rng.random() < 0.2:
-            common[rng.randrange(len(common))] = rng.choice(names[:12])
-        batch = []
-        for _ in range(rng.choice(sizes)):
-            row = [item for item in common if rng.random() < density]
-            row += rng.sample(rare, rng.randint(0, min(2, len(rare))))
-            batch.append(row + ["b"] * ("a" in row) + ["2"] * ("1" in row))
-        yield batch
-
-
-def random_criteria(rng):
-    criteria = {"min_support": rng.choice([0, 0, 0.01, 0.05, 0.2, 0.5, 1])}
-    options = {
-        "min_count": rng.randint(2, 4),
-        "max_itemsets": rng.choice([1, 5, 30, 200]),
-        "top_k": rng.choice([1, 4, 25]),
-        "min_length": 2,
-        "max_length": rng.randint(2, 4),
-        "exclude": rng.sample(["b", "c", "2", "unseen"], 2),
-        "require": rng.sample(["a", "d", "1", "é", "never"], rng.randint(1, 3)),
-        "maximal": True,
-    }
-    return criteria | {name: value for name, value in options.items() if rng.random() < 0.15}
-
-
-def random_model(rng):
-    """A window model, and its weights by age as the documentation defines them."""
-    uneven = [rng.choice([0.1, 0.25, 1, 3, 0.123456789]) for _ in range(rng.randint(1, 4))]
-    return rng.choice(
-        [
-            ({"weights": uneven}, uneven),
-            ({"batches": 3}, [1] * 3),
-            ({"decay": 0.5, "cutoff": 0.1}, [1, 0.5, 0.25, 0.125]),
-            ({"half_life": 2, "cutoff": 0.4}, [1, 0.707106781, 0.5]),
-            ({"tiers": [(1, 1), (2, 0.5), (2, 0.1)]}, [1, 0.5, 0.5, 0.1, 0.1]),
-            ({"landmark": True}, [1] * 99),
-            ({"landmark": True, "weights": [2, 0.5]}, [2] + [0.5] * 99),
-        ]
-    )
 
 
 def check(result, emit, expected):
@@ -83,18 +32,6 @@ def check_stream(rng, stream, model, weights):
         if "closed" in emit:
             closed = replayed(closed, slide.changes)
             assert closed == expected["closed"][0]
-
-
-@pytest.fixture
-def rng(request, monkeypatch):
-    """A seeded generator, which also picks the choices that should never affect a result."""
-    rng = random.Random(request.node.name)
-    build = matrix.build
-    alone_share = rng.choice([0, 1, 100, 10**6])
-    monkeypatch.setattr(matrix, "build", lambda *args: build(*args[:-1], alone_share))
-    monkeypatch.setattr(afresh, "_WORK_WORTH_A_THREAD", rng.choice([-1, 10**9]))
-    monkeypatch.setattr(afresh, "_THREADS", rng.choice([2, 3]))
-    return rng
 
 
 @pytest.mark.parametrize("seed", range(200))

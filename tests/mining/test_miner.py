@@ -4,7 +4,6 @@ import gc
 import gzip
 import io
 import os
-import random
 import subprocess
 import sys
 import tracemalloc
@@ -20,18 +19,11 @@ from streamjobs.errors import InputError, LimitError, SettingsError
 from streamjobs.mining.search import matrix
 from streamjobs.mining.store.rows import MAX_ITEM_BYTES, MAX_ITEMS, Rows
 from tests.support.brute_force import as_dict
+from tests.support.streams import shop
 
 
 def mined(batch, **options):
     return Miner(**{"batches": 1, "min_support": 0} | options).push(batch)
-
-
-def shop(transactions, seed=0):
-    rng = random.Random(seed)
-    return [
-        sorted({str(int(rng.paretovariate(0.45)) % 900) for _ in range(rng.randint(1, 12))})
-        for _ in range(transactions)
-    ]
 
 
 def test_a_set_exactly_on_the_threshold_is_frequent():
@@ -277,7 +269,7 @@ def test_version_1_of_the_saved_window_opens():
     [
         (io.BytesIO(b"a b c\n"), "Not a gzipped file"),
         (io.BytesIO(saved_file().read()[:30]), "ended before"),
-        (saved_file(streamjobs_window=2), "version 2"),
+        (saved_file(streamjobs_window=3), "version 3"),
         (saved_file(batch_sizes=[5]), "do not add up"),
         (saved_file(transactions=b"\x93\xa5a"), "ends inside"),
         (saved_file(transactions=b"\x91\xa1\xff\x90"), "utf-8"),

@@ -35,13 +35,18 @@ def brute_force(
     exclude=(),
     require=(),
     maximal=False,
+    counts=None,
 ):
     """{output: ({items: (count, support)}, truncated)} for batches, oldest first."""
+    repeats = counts or [[1] * len(batch) for batch in batches]
     counts, supports, total = Counter(), Counter(), 0
-    for batch, weight in zip(reversed(batches), weights, strict=False):
+    for batch, own, weight in zip(reversed(batches), reversed(repeats), weights, strict=False):
         weight = round(Fraction(str(weight)) * 10**9)
-        total += weight * len(batch)
-        for row, times in Counter(frozenset(map(str, row)) - set(exclude) for row in batch).items():
+        total += weight * sum(own)
+        rows = Counter()
+        for row, times in zip(batch, own, strict=True):
+            rows[frozenset(map(str, row)) - set(exclude)] += times
+        for row, times in rows.items():
             for length in range(1, len(row) + 1):
                 for items in combinations(sorted(row), length):
                     counts[items] += times

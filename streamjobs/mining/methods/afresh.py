@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from streamjobs.errors import LimitError
 from streamjobs.mining.native.jit import Int32s, Int64s, direct, kernel
-from streamjobs.mining.options import Criteria
 from streamjobs.mining.search.depth_first import CELLS_PER_NODE, NEVER, Goal
 from streamjobs.mining.search.matrix import Matrix
 from streamjobs.mining.search.projection import mine_part
@@ -47,7 +46,7 @@ class Mined(NamedTuple):
     effort: Effort
 
 
-def mine(matrix: Matrix, goal: Goal, criteria: Criteria, last: Effort) -> Mined:
+def mine(matrix: Matrix, goal: Goal, budget: int, top_k: int | None, last: Effort) -> Mined:
     """Search until the nodes fit. A search that fills its table raises the floors, or the room."""
     work = max(matrix.cost, last.work)
     room, scratch = max(last.room, 2 * len(matrix.ids)), max(last.scratch, 2 * len(matrix.ids))
@@ -65,15 +64,15 @@ def mine(matrix: Matrix, goal: Goal, criteria: Criteria, last: Effort) -> Mined:
             frequent_rows, int(min(sets, NEVER)), goal.frequent_floor, frequent_cut
         )
         closed = Selection(closed_rows, len(closed_rows), goal.closed_floor, closed_cut)
-        frequent = _limited(table, frequent, sizes, criteria.max_itemsets, criteria.top_k)
-        top_closed = None if criteria.maximal else criteria.top_k
-        closed = _limited(table, closed, None, criteria.max_itemsets, top_closed)
+        frequent = _limited(table, frequent, sizes, budget, top_k)
+        top_closed = None if goal.maximal else top_k
+        closed = _limited(table, closed, None, budget, top_closed)
 
         # What is maximal depends on the floor, so it is judged again at a raised one.
-        if complete and not (criteria.maximal and closed.floor > goal.closed_floor):
+        if complete and not (goal.maximal and closed.floor > goal.closed_floor):
             floor = min(frequent.floor, closed.floor)
-            if criteria.maximal:
-                closed = _maximal(table, closed, criteria)
+            if goal.maximal:
+                closed = _maximal(table, closed, budget, top_k)
             effort = Effort(_next_room(room, used // parts), scratch, work, floor)
             return Mined(table, frequent, closed, effort)
         frequent_cut, closed_cut = frequent.truncated, closed.truncated
@@ -160,8 +159,8 @@ def _limited(
     return Selection(found.rows[supports >= floor], size, int(floor), truncated)
 
 
-def _maximal(table: Table, closed: Selection, criteria: Criteria) -> Selection:
+def _maximal(table: Table, closed: Selection, budget: int, top_k: int | None) -> Selection:
     rows = closed.rows[table.nodes["kind"][closed.rows] == MAXIMAL]
     maximal = closed._replace(rows=rows, size=len(rows))
-    best = _limited(table, maximal, None, criteria.max_itemsets, criteria.top_k)
+    best = _limited(table, maximal, None, budget, top_k)
     return best._replace(truncated=closed.truncated)

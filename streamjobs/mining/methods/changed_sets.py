@@ -12,7 +12,7 @@ from numba import int64
 
 from streamjobs.mining.native import bitsets
 from streamjobs.mining.native.bitsets import Sparse
-from streamjobs.mining.native.intrinsics import popcount
+from streamjobs.mining.native.intrinsics import LANES, lowest_bit, popcount
 from streamjobs.mining.native.jit import (
     Int32s,
     Int64s,
@@ -21,7 +21,9 @@ from streamjobs.mining.native.jit import (
     hot_loop,
     inline,
     long_kernel,
+    subroutine,
 )
+from streamjobs.mining.native.repeats import MOST_TERMS, Repeats, enter_word
 from streamjobs.mining.search.closure import nothing_outside, signature_bit
 from streamjobs.mining.search.depth_first import (
     CELLS,
@@ -57,6 +59,7 @@ class Index(NamedTuple):
     newest: Int32s  # by id; -1 for none
     cells: Records
     signatures: Int64s  # by row: the `signature_bit`s that its items set, and set twice
+    terms: Int64s  # the `Repeats` of the whole log
     linked: Int32s  # one number: the rows before it are in the chains
     roles: Int32s  # by id
     bits_at: Int32s  # by id, where its bitset is in the projection; zero between slides
@@ -70,13 +73,43 @@ class Span(NamedTuple):
     first: int
     seen: int
     end: int
+    surplus: int  # of transactions over rows, from `gone` to `end`
 
 
 class Source(NamedTuple):
     entries: Records
     log: Transactions
+    counts: Int64s
     chains: Index
     span: Span
+
+
+def new_terms(counts: Int64s) -> Int64s:
+    """Room for `Index.terms`. A projection's last vector may reach past the log's last word."""
+    words = len(counts) // 64 + 2 * LANES
+    return np.zeros(2 * MOST_TERMS * words, np.int64) if len(counts) else counts
+
+
+@subroutine
+def _link_counts(source: Source, start: int) -> Repeats:
+    """Enter the counts of the rows from `start`, and return those from the word of `gone` on."""
+    terms, span = source.chains.terms, source.span
+    repeats = Repeats(terms, len(terms) // (2 * MOST_TERMS))
+    for word in range(start >> 6, span.end + 63 >> 6 if len(terms) else 0):
+        enter_word(repeats, word, source.counts[64 * word : span.end][:64])
+    return Repeats(terms[span.gone >> 6 :], repeats.stride)
+
+
+@inline
+def _count_of(source: Source, row: int) -> int:
+    return source.counts[row] if len(source.counts) else 1
+
+
+@inline
+def _may_reach(source: Source, item: int, count: int) -> bool:
+    """Whether an item may be in so many transactions. The vocabulary counts only rows."""
+    reaches = source.entries[item]["count"] + source.span.surplus >= count
+    return bool(reaches and source.chains.roles[item] != EXCLUDED)
 
 
 @hot_loop
@@ -104,12 +137,13 @@ def touched_sets(source: Source, goal: Goal, room: int) -> tuple[Table, bool]:
     """
     span, linked = source.span, source.chains.linked
     _link(source.log, source.chains, linked[0], span.end)
+    repeats = _link_counts(source, linked[0])
     linked[0] = span.end
     weights = bitsets.new_words(bitsets.words_for(span.end - (span.gone & -64)))
     weights[:] = 1
     bits = bitsets.new_words(room * CELLS_PER_NODE)
     ids = np.empty(room, np.int32)
-    space = Projection(bits, weights, ids, nothing_outside(ids, bits))
+    space = Projection(bits, weights, repeats, ids, nothing_outside(ids, bits))
     table = new_table(room, room * CELLS_PER_NODE)
     found = part_of(table, int64(0), int64(1))
     complete = _search_rows(source, goal, space, new_stack(room), found)
@@ -126,16 +160,18 @@ def touched_sets(source: Source, goal: Goal, room: int) -> tuple[Table, bool]:
 @hot_loop
 def _search_rows(source: Source, goal: Goal, space: Projection, stack: Stack, found: Found) -> bool:
     span = source.span
-    # The only closed set in just one row is that row, which most branches would lead to.
-    closed_floor = max(goal.closed_floor, 2)
     frequent_floor, _, min_count, min_length, max_length, maximal, max_work = goal
-    searched = Goal(
-        frequent_floor, closed_floor, min_count, min_length, max_length, maximal, max_work
-    )
     for start, stop in ((span.gone, span.first), (span.seen, span.end)):
         for row in range(start, stop):
+            # The only closed set in just one row is that row, which most branches would lead to.
+            closed_floor = max(goal.closed_floor, _count_of(source, row) + 1)
+            searched = Goal(
+                frequent_floor, closed_floor, min_count, min_length, max_length, maximal, max_work
+            )
             rows = _project(source, row, min(goal.frequent_floor, closed_floor), space)
-            view = Projection(space.bits, space.weights, space.ids[:rows], space.outside)
+            view = Projection(
+                space.bits, space.weights, space.repeats, space.ids[:rows], space.outside
+            )
             first_node = found.cursor[NODES]
             complete = rows > 0 and search(view, searched, stack, found, int64(0), int64(1))
             nodes = Table(found.table.nodes[first_node : found.cursor[NODES]], found.table.items)
@@ -143,7 +179,7 @@ def _search_rows(source: Source, goal: Goal, space: Projection, stack: Stack, fo
                 rows, complete = _discount_leaving(source, goal, space, rows, stack, nodes)
             for item in space.ids[1 : rows + 1]:
                 source.chains.bits_at[item] = 0
-            if complete and goal.closed_floor == 1:
+            if complete and goal.closed_floor < closed_floor:
                 complete = _record_if_unique(source, row, nodes, goal, found)
             if not complete:
                 return False
@@ -191,7 +227,7 @@ def _record_if_unique(source: Source, row: int, shared: Table, goal: Goal, found
         longest = max(longest, other["length"])
     if length > longest and goal.min_length <= length <= goal.max_length:
         node["start"], node["length"], node["optional"], node["key"] = start, length, 0, key
-        node["count"] = row >= source.span.first
+        node["count"] = _count_of(source, row) * (row >= source.span.first)
         cursor[NODES] += 1
         cursor[CELLS] += length
     return True
@@ -206,7 +242,7 @@ def _project(source: Source, row: int, floor: int, space: Projection) -> int:
         return 0
     rows, space.ids[0], base = 1, -1, span.gone >> 6
     for item in items:
-        if source.entries[item]["count"] >= floor and source.chains.roles[item] != EXCLUDED:
+        if _may_reach(source, item, floor):
             _add_bitset(source, space, rows, item)
             rows += 1
     space.ids[rows] = -1
@@ -253,6 +289,9 @@ def _count_leaving(source: Source, space: Projection, items: Int32s) -> int:
         for item in items:
             rows &= space.bits[source.chains.bits_at[item] + word - (span.gone >> 6)]
         leaving += popcount(rows)
+        while rows and span.surplus:
+            leaving += source.counts[64 * word + lowest_bit(rows)] - 1
+            rows &= rows - 1
     return leaving
 
 
@@ -300,7 +339,7 @@ def _count_common_items(
         one, other = other, one
     common = 0
     for item in items[ends[one] : ends[one + 1]]:
-        if source.entries[item]["count"] < count or index.roles[item] == EXCLUDED:
+        if not _may_reach(source, item, count):
             continue
         if one != other and not index.bits_at[item]:
             shared = False

@@ -15,11 +15,12 @@ from streamjobs.mining.methods.changed_sets import (
     Index,
     Source,
     Span,
+    new_terms,
     touched_sets,
 )
 from streamjobs.mining.methods.tally import CountedSets
 from streamjobs.mining.question import Question
-from streamjobs.mining.results import Changes, Itemsets
+from streamjobs.mining.results import ClosedChanges, Itemsets
 from streamjobs.mining.search.depth_first import CELLS_PER_NODE, Goal
 from streamjobs.mining.search.matrix import Shaping
 from streamjobs.mining.search.table import MAX_CELLS, Table
@@ -28,7 +29,7 @@ from streamjobs.mining.store.transaction_log import Window
 _AMPLE_ROOM = 2**15  # for nearly any transaction, but too slow to allocate at every slide
 
 
-Update = tuple[dict[str, Itemsets], Changes | None]
+Update = tuple[dict[str, Itemsets], ClosedChanges | None]
 
 
 class ConstructiveSet:
@@ -53,11 +54,11 @@ class ConstructiveSet:
         reading = question.plain_reading
         itemsets, changes = {}, None
         for name, sets in self._outputs.items():
-            touched = self._touched(source, question.single_goals[name], criteria.max_itemsets)
+            touched = self._touched(source, question.single_goals[name], question.budget)
             if touched is None:
                 return None
             sets.update(touched, question.floor, self._index, bool(criteria.require))
-            if (size := len(sets)) > criteria.max_itemsets:
+            if (size := len(sets)) > question.budget:
                 return None
             itemsets[name] = Itemsets(size, sets.snapshot(), reading)
             if name == "closed":
@@ -77,21 +78,33 @@ class ConstructiveSet:
     def _source(self, shaping: Shaping) -> Source:
         window = self._window
         entries = window.vocabulary.entries
-        if window.log is not self._log or entries is not self._entries:
+        if (
+            window.log is not self._log
+            or entries is not self._entries
+            or window.counts is not self._counts
+        ):
             self._new_index()
         if len(shaping.excluded) or len(shaping.required):
             self._index.roles[shaping.excluded] = EXCLUDED
             self._index.roles[shaping.required] = REQUIRED
-        span = Span(window.gone, window.first, window.seen, window.end)
-        return Source(entries, window.log, self._index, span)
+        span = Span(window.gone, window.first, window.seen, window.end, window.surplus)
+        return Source(entries, window.log, window.counts, self._index, span)
 
     def _new_index(self) -> None:
         window = self._window
         self._log, self._entries = window.log, window.vocabulary.entries
+        self._counts = window.counts
         ids = len(self._entries) + 1  # the last place takes the -1 of an unknown item
         cells, linked = np.empty(len(window.log.items), CELL), np.array([window.gone], np.int32)
         newest, signatures = (
             np.full(ids, -1, np.int32),
             np.empty((len(window.log.ends), 2), np.int64),
         )
-        self._index = Index(newest, cells, signatures, linked, *np.zeros((3, ids), np.int32))
+        self._index = Index(
+            newest,
+            cells,
+            signatures,
+            new_terms(window.counts),
+            linked,
+            *np.zeros((3, ids), np.int32),
+        )

@@ -7,6 +7,7 @@ under each stretch's bar, which bounds its support. The newest, unfinished stret
 deeply enough to keep that bound under the threshold, so the result is always exact.
 """
 
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,7 @@ from numpy.typing import ArrayLike
 
 from streamjobs.mining.methods import afresh
 from streamjobs.mining.methods.afresh import Effort
-from streamjobs.mining.native.jit import Int32s, Int64s, hot_loop, kernel, long_kernel
-from streamjobs.mining.options import Criteria
+from streamjobs.mining.native.jit import Int32s, Int64s, Records, hot_loop, kernel, long_kernel
 from streamjobs.mining.question import Question
 from streamjobs.mining.results import Itemsets
 from streamjobs.mining.search import matrix
@@ -26,6 +26,7 @@ from streamjobs.mining.search.expansion import as_transactions, expand
 from streamjobs.mining.search.table import (
     CLOSED,
     NO_COUNTS,
+    NO_INDICES,
     NODE,
     OPEN,
     WHOLE,
@@ -58,24 +59,21 @@ class Ledger:
         self._stretches: list[Stretch] = []  # newest first
         self._appended = window.appended - len(window.batch_sizes)
         self._unfinished = 0  # batches
-        self._counts = np.empty((0, 0), np.int32)  # by batch, newest first, and set
-        self._hold(Table(np.empty(0, NODE), NO_COUNTS))
+        self._counts: Records = np.empty((0, 0), np.int32)  # by batch, newest first, and set
+        self._hold(Table(np.empty(0, NODE), NO_INDICES))
 
     def slide(self, question: Question, capacity: int) -> dict[str, Itemsets]:
         """The window's frequent and closed sets. Raises `Overflow` past `capacity` sets."""
         if not (question.total and capacity):
             raise Overflow
-        self._limits = Criteria(min_support=0, max_itemsets=capacity)
+        self._capacity = capacity
         window, weights = self._window, question.schedule.by_age(question.size.batches)
         self._shaping = question.shaping()
         self._bounds = window.batch_bounds()
         if window.vocabulary is not self._vocabulary:  # a freed id may now be an excluded item's
             self._vocabulary = window.vocabulary
             self._keep(self._counts.any(axis=0))
-        new = min(window.appended - self._appended, len(weights))
-        self._appended = window.appended
-        self._unfinished = min(self._unfinished + new, len(weights))
-        self._counts = np.vstack([self._count(self._sets, new), self._counts[: len(weights) - new]])
+        self._count_changed_batches(len(weights))
         self._finish_stretches(question.floor / question.total)
 
         slack = question.floor - self._bound(weights)
@@ -94,13 +92,26 @@ class Ledger:
             for name, chosen in zip(("frequent", "closed"), rows, strict=True)
         }
 
+    def _count_changed_batches(self, batches: int) -> None:
+        """Count the new and the amended batches. An amended stretch is unfinished again."""
+        new = min(self._window.appended - self._appended, batches)
+        changed = max(new, min(self._window.changed_batches, batches))
+        self._appended = self._window.appended
+        self._unfinished += new
+        while self._unfinished < changed and self._stretches:
+            self._unfinished += self._stretches.pop(0).batches
+        self._unfinished = min(max(self._unfinished, changed), batches)
+        unchanged = self._counts[changed - new : batches - new]
+        self._counts = np.vstack([self._count(self._sets, changed), unchanged])
+
     def _finish_stretches(self, ratio: float) -> None:
         enough = min(len(self._window) / STRETCHES, SURE_COUNT / ratio)
         found = []
         for newest in reversed(range(self._unfinished)):
             rows = self._bounds[newest] - self._bounds[self._unfinished]
             if rows >= enough:
-                bar = int(BAR * ratio * rows) + 1
+                transactions = sum(islice(self._window.batch_sizes, newest, self._unfinished))
+                bar = int(BAR * ratio * transactions) + 1
                 found.append(self._mine(newest, self._unfinished, bar))
                 self._stretches.insert(0, Stretch(self._unfinished - newest, bar))
                 self._unfinished = newest
@@ -112,7 +123,7 @@ class Ledger:
         """The most support that the finished stretches can give a set outside the ledger."""
         starts, bars = self._starts_and_bars()
         heaviest = np.maximum.reduceat(weights, starts)
-        return int(heaviest @ (bars - 1))
+        return sum(map(int.__mul__, heaviest.tolist(), (bars - 1).tolist()))
 
     def _starts_and_bars(self) -> tuple[Int64s, Int64s]:
         """Of the stretches that are still in the window; the others are forgotten."""
@@ -125,18 +136,22 @@ class Ledger:
     def _mine(self, newest: int, past_oldest: int, bar: int) -> Table:
         """The sets with at least this count in a run of batches."""
         log, vocabulary = self._window.log, self._window.vocabulary
-        ends = log.ends[self._bounds[past_oldest] : self._bounds[newest] + 1]
+        start, stop = self._bounds[past_oldest], self._bounds[newest]
+        ends = log.ends[start : stop + 1]
         ones = np.ones(len(ends) - 1, np.int64)
         inverted = matrix.build(
             vocabulary,
             Transactions(log.items, ends),
             ones,
+            self._window.counts_of(start, stop),
             self._shaping,
             bar,
             matrix.SHARED_WORD_COST,
         )
         goal = Goal(bar, NEVER, 1, 1, NEVER, 0, NEVER)
-        table, frequent, _, self._effort = afresh.mine(inverted, goal, self._limits, self._effort)
+        table, frequent, _, self._effort = afresh.mine(
+            inverted, goal, self._capacity, None, self._effort
+        )
         if frequent.truncated:
             raise Overflow
         return expand(select(Nodes(table, frequent.rows, NO_COUNTS, 1, NEVER)), 1, NEVER)
@@ -148,7 +163,7 @@ class Ledger:
             novel = _missing(self._sets, self._slots, sets, len(self._window.vocabulary.entries))
             if len(novel):
                 self._hold(_joined(self._sets, _only(sets, novel)))
-            if len(self._sets.nodes) > self._limits.max_itemsets:
+            if len(self._sets.nodes) > self._capacity:
                 raise Overflow
         if len(self._sets.nodes) > known:
             entered = _only(self._sets, np.arange(known, len(self._sets.nodes)))
@@ -167,10 +182,12 @@ class Ledger:
     def _hold(self, sets: Table) -> None:
         self._sets, self._slots = sets, _slots(sets)
 
-    def _count(self, sets: Table, batches: int) -> Int32s:
+    def _count(self, sets: Table, batches: int) -> Records:
         window = self._window
         bounds, ids = self._bounds[: batches + 1], len(window.vocabulary.entries)
-        return count_by_batch(window.log, bounds, as_transactions(sets), ids)
+        counts = count_by_batch(window.log, window.counts, bounds, as_transactions(sets), ids)
+        # Half the bytes, where they will do: every slide copies and reads all of them.
+        return counts.astype(np.int32) if window.transactions < 2**31 else counts
 
 
 def _only(sets: Table, rows: Int32s | Int64s) -> Table:
@@ -201,12 +218,12 @@ def _missing(held: Table, slots: Int32s, sets: Table, ids: int) -> Int32s:
 
 @long_kernel
 def _weigh(
-    sets: Table, slots: Int32s, counts: Int32s, weights: Int64s, goal: Goal, ids: int
+    sets: Table, slots: Int32s, counts: Records, weights: Int64s, goal: Goal, ids: int
 ) -> tuple[Table, Int32s, Int32s]:
     """The sets with their counts and supports, and the rows of the frequent and the closed ones."""
     size = len(sets.nodes)
     table = Table(sets.nodes.copy(), sets.items)
-    totals, supports = np.zeros(size, np.int32), np.zeros(size, np.int64)
+    totals, supports = np.zeros(size, counts.dtype), np.zeros(size, np.int64)
     for batch, weight in enumerate(weights):
         for row in range(size):
             totals[row] += counts[batch, row]

@@ -9,7 +9,7 @@ from numba import int64
 
 from streamjobs.mining.methods.changed_sets import REQUIRED, Index
 from streamjobs.mining.native.jit import Int32s, Int64s, direct, inline, kernel
-from streamjobs.mining.results import Changes, Itemsets, Reading
+from streamjobs.mining.results import ClosedChanges, Itemsets, Reading
 from streamjobs.mining.search.comparison import find, slots_for
 from streamjobs.mining.search.depth_first import NEVER
 from streamjobs.mining.search.expansion import expand
@@ -25,13 +25,13 @@ class _Store(NamedTuple):
     """Sets are only ever appended. Their counts are held apart, and 0 means absent."""
 
     table: Table
-    counts: Int32s
+    counts: Int64s
     slots: Int32s
     state: Int64s  # how many sets the last slide added, updated and removed; then _LIVE and on
 
 
 # The changes by kind, then _ROW, _WAS and _NOW, then set; and the state after them.
-_Delta = tuple[Int32s, list[int]]
+_Delta = tuple[Int64s, list[int]]
 
 
 class CountedSets:
@@ -71,10 +71,10 @@ class CountedSets:
     def snapshot(self) -> Callable[[], Nodes]:
         return partial(_present, self._store, self._deltas, len(self._deltas))
 
-    def changes(self, reading: Reading) -> Changes:
+    def changes(self, reading: Reading) -> ClosedChanges:
         """What the last update did."""
         table, delta, state = self._store.table, self._deltas[-1], self._state
-        return Changes(
+        return ClosedChanges(
             Itemsets(state[_ADDED], partial(_changed, table, delta, _ADDED), reading),
             Itemsets(state[_UPDATED], partial(_changed, table, delta, _UPDATED), reading),
             Itemsets(state[_REMOVED], partial(_changed, table, delta, _REMOVED), reading),
@@ -103,7 +103,7 @@ def _present(store: _Store, deltas: list[_Delta], applied: int) -> Nodes:
 def _changed(table: Table, delta: _Delta, kind: int) -> Nodes:
     changed, sizes = delta
     fields = changed[kind, :, : sizes[kind]]
-    rows, counts = fields[_ROW], fields[_WAS if kind == _REMOVED else _NOW]
+    rows, counts = fields[_ROW].astype(np.int32), fields[_WAS if kind == _REMOVED else _NOW]
     return Nodes(table, rows, counts, WHOLE, NEVER)
 
 
@@ -111,14 +111,14 @@ def _changed(table: Table, delta: _Delta, kind: int) -> Nodes:
 def _new_store(table: Table, floor: int) -> _Store:
     nodes, state = len(table.nodes), np.zeros(_IS_FULL + 1, np.int64)
     state[_FLOOR] = floor
-    return _Store(table, np.zeros(nodes, np.int32), np.zeros(slots_for(nodes), np.int32), state)
+    return _Store(table, np.zeros(nodes, np.int64), np.zeros(slots_for(nodes), np.int32), state)
 
 
 @direct
 @kernel
 def _update(
     store: _Store, sets: Table, floor: int, roles: Int32s, has_required: bool, marks: Int32s
-) -> Int32s:
+) -> Int64s:
     """Changes nothing but `_IS_FULL` if the sets might not fit."""
     state, cells = store.state, 0
     for node in sets.nodes:
@@ -126,7 +126,7 @@ def _update(
     nodes = state[_NODES] + len(sets.nodes)
     state[_IS_FULL] = nodes > len(store.counts) or state[_CELLS] + cells > len(store.table.items)
     floor_rose = floor > state[_FLOOR]
-    changed = np.empty((3, 3, len(sets.nodes) + floor_rose * state[_LIVE]), np.int32)
+    changed = np.empty((3, 3, len(sets.nodes) + floor_rose * state[_LIVE]), np.int64)
     if not state[_IS_FULL]:
         state[_ADDED] = state[_UPDATED] = state[_REMOVED] = 0
         state[_FLOOR] = floor
@@ -139,7 +139,7 @@ def _update(
 
 @inline
 def _enter(
-    store: _Store, sets: Table, roles: Int32s, has_required: bool, marks: Int32s, changed: Int32s
+    store: _Store, sets: Table, roles: Int32s, has_required: bool, marks: Int32s, changed: Int64s
 ) -> None:
     state = store.state
     for node in sets.nodes:
@@ -157,7 +157,7 @@ def _enter(
 
 
 @inline
-def _set_count(store: _Store, row: int, count: int, changed: Int32s) -> None:
+def _set_count(store: _Store, row: int, count: int, changed: Int64s) -> None:
     state, was = store.state, store.counts[row]
     if count != was:
         kind = _ADDED if was == 0 else _UPDATED if count else _REMOVED

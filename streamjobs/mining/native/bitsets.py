@@ -12,6 +12,7 @@ from numba import int64
 from streamjobs.mining.native import intrinsics
 from streamjobs.mining.native.intrinsics import LANES, both, load_lanes, plus
 from streamjobs.mining.native.jit import Int32s, Int64s, inline, subroutine
+from streamjobs.mining.native.repeats import Repeats, transactions_in
 
 VECTOR_BITS = 64 * LANES
 
@@ -86,13 +87,17 @@ def intersect(own: Sparse, plain: Int64s, at: int, start: int) -> Sparse:
 
 
 @inline
-def overlap(own: Sparse, plain: Int64s, at: int, weights: Int64s) -> tuple[int, int]:
+def overlap(
+    own: Sparse, plain: Int64s, at: int, weights: Int64s, repeats: Repeats
+) -> tuple[int, int]:
     """The count and the support of the transactions in both. Each word has one weight."""
     counts = supports = intrinsics.repeated(0)
     for vector in range(own.start, own.stop):
         word = own.words[np.uint64(vector)]
         common = both(load_lanes(own.bits, LANES * vector), load_lanes(plain, at + word))
         ones = intrinsics.popcounts(common)
+        if len(repeats.terms):
+            ones = transactions_in(repeats, word, common)
         counts = plus(counts, ones)
         supports = plus(supports, intrinsics.times(ones, load_lanes(weights, word)))
     return intrinsics.total(counts), intrinsics.total(supports)

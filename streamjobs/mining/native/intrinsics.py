@@ -1,6 +1,6 @@
 """Processor instructions that Numba has no name for. LLVM lowers them for any processor.
 
-Loads and stores here are not bounds-checked. Words are little-endian.
+Loads and stores are bounds-checked only with `NUMBA_BOUNDSCHECK=1`. Words are little-endian.
 """
 
 from collections.abc import Callable
@@ -59,12 +59,16 @@ def _has_bits(builder: Any, vector: Any) -> Any:
     return builder.icmp_unsigned("!=", lanes, lanes.type(0))
 
 
-def _memory(kind: Any, lowered: Any) -> tuple[Any, Any]:
+def _memory(kind: Any, lowered: Any, bits: int) -> tuple[Any, Any]:
     """`load(array, at)` and `store(array, at, value)` for values wider than the elements."""
 
     def address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = context.make_array(signature.args[0])(context, builder, args[0]).data
-        return builder.bitcast(builder.gep(start, [args[1]]), lowered.as_pointer())
+        array, at = context.make_array(signature.args[0])(context, builder, args[0]), args[1]
+        if context.enable_boundscheck:
+            elements = bits // signature.args[0].dtype.bitwidth
+            for index in (at, builder.add(at, _WORD(elements - 1))):
+                cgutils.do_boundscheck(context, builder, index, array.nitems)
+        return builder.bitcast(builder.gep(array.data, [at]), lowered.as_pointer())
 
     def emit_load(context: Any, builder: Any, *call: Any) -> Any:
         return builder.load(address(context, builder, *call), typ=lowered, align=1)
@@ -81,14 +85,14 @@ def _memory(kind: Any, lowered: Any) -> tuple[Any, Any]:
     return intrinsic(load), intrinsic(store)
 
 
-load_word, store_word = _memory(_word, _WORD)
+load_word, store_word = _memory(_word, _WORD, 64)
 popcount = _unary(_word, _word, lambda builder, word: builder.ctpop(word))
 lowest_bit = _unary(_word, _word, lambda builder, word: builder.cttz(word, cgutils.false_bit))
 leading_zeros = _unary(_word, _word, lambda builder, word: builder.ctlz(word, cgutils.false_bit))
 swap_bytes = _unary(_word, _word, lambda builder, word: builder.bswap(word))
 float_bits = _unary(_word, types.float64, lambda builder, number: builder.bitcast(number, _WORD))
 
-load_lanes, store_lanes = _memory(_vector, _VECTOR)
+load_lanes, store_lanes = _memory(_vector, _VECTOR, 64 * LANES)
 repeated = _unary(_vector, _word, _repeat)
 has_bits = _unary(types.boolean, _vector, _has_bits)
 popcounts = _unary(_vector, _vector, _llvm("ctpop", _VECTOR))

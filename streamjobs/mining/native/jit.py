@@ -19,6 +19,7 @@ Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
 Records = NDArray[Any]
 Record = Any  # one of those, which kernels index by field name
+Vector = Any  # `intrinsics.LANES` words in a register
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -42,9 +43,11 @@ def long_kernel(function: Function) -> Function:
 def direct(compiled: Function) -> Function:
     """Skip the check of a kernel's argument types, which can take longer than the kernel.
 
-    Every call must pass the types of the first, with contiguous arrays.
+    Every call must pass the types of the first, with contiguous arrays. So arrays from outside
+    are checked where they come in, and with `NUMBA_BOUNDSCHECK=1` each call is checked too.
     """
-
+    if numba.config.DISABLE_JIT:
+        return compiled
     entry: Any = None
 
     def call(*args: Any) -> Any:
@@ -53,7 +56,16 @@ def direct(compiled: Function) -> Function:
             entry = compiled.compile(tuple(map(numba.typeof, args)))  # type: ignore[attr-defined]
         return entry(*args)
 
-    return cast(Function, call)
+    first: list[Any] = []
+
+    def checked_call(*args: Any) -> Any:
+        given = list(map(numba.typeof, args))
+        first[:] = first or given
+        if given != first:
+            raise TypeError(f"{compiled.__name__} was compiled for {first}, not {given}")
+        return call(*args)
+
+    return cast(Function, checked_call if numba.config.BOUNDSCHECK else call)
 
 
 def subroutine(function: Function) -> Function:
@@ -62,7 +74,7 @@ def subroutine(function: Function) -> Function:
 
 
 def hot_loop(function: Function) -> Function:
-    """Compile a subroutine that allocates nothing."""
+    """Compile a subroutine that allocates nothing, and returns no array to one that may."""
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, _nrt=False, **_OPTIONS))
 
 

@@ -61,13 +61,21 @@ def write_tagged(data: Bytes, at: int, tag: int, number: int, size: int) -> int:
 
 @inline
 def write_size(data: Bytes, at: int, size: int, fix_tag: int, fix_limit: int, tag16: int) -> int:
-    """Write the header of an array or text, or a count: they differ only in their tags."""
+    """Write the header of an array or text, or a small count: only their tags differ."""
     if size < fix_limit:
         data[at] = fix_tag + size
         return at + 1
     if size < 1 << 16:
         return write_tagged(data, at, tag16, size, 2)
     return write_tagged(data, at, tag16 + 1, size, 4)
+
+
+@inline
+def write_count(data: Bytes, at: int, count: int) -> int:
+    """Write an integer that is not negative; return where it ends."""
+    if count >> 32:
+        return write_tagged(data, at, UINT64, count, 8)
+    return write_size(data, at, count, 0, 0x80, UINT16)
 
 
 @inline

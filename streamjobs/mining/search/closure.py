@@ -15,6 +15,7 @@ class Outside(NamedTuple):
 
     rank: int
     ranked: Transactions  # as rising ranks
+    counts: Int64s  # by transaction, or empty
     transaction_at: Int32s  # for each bit position
     signature_at: Int64s  # likewise: the `signature_bit`s of its outside items
     scratch: Int64s  # two zeros for each rank; one for each thread
@@ -23,7 +24,9 @@ class Outside(NamedTuple):
 @subroutine
 def nothing_outside(some: Int32s, words: Int64s) -> Outside:
     """Any two arrays will do: they lend their types."""
-    return Outside(int64(0), Transactions(some[:0], some[:0]), some[:0], words[:0], words[:0])
+    return Outside(
+        int64(0), Transactions(some[:0], some[:0]), words[:0], some[:0], words[:0], words[:0]
+    )
 
 
 @inline
@@ -84,11 +87,12 @@ def has_frequent_item(
         while place >= 0:
             position = position_of(own, place)
             transaction = outside.transaction_at[position]
+            count = step * outside.counts[transaction] if len(outside.counts) else step
             for rank in ranks[ends[transaction] : ends[transaction + 1]]:
                 if rank >= outside.rank:
                     break
-                tally[2 * rank] += step * weights[position >> 6]
-                tally[2 * rank + 1] += step
+                tally[2 * rank] += count * weights[position >> 6]
+                tally[2 * rank + 1] += count
                 frequent |= tally[2 * rank] >= floor and tally[2 * rank + 1] >= min_count
             place = next_place(own, place)
     return frequent

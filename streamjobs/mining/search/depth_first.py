@@ -21,6 +21,7 @@ from streamjobs.mining.native.jit import (
     inline,
     subroutine,
 )
+from streamjobs.mining.native.repeats import Repeats
 from streamjobs.mining.search.closure import Outside, has_common_item, has_frequent_item
 from streamjobs.mining.search.table import CLOSED, MAXIMAL, OPEN, Table, item_key
 
@@ -29,7 +30,7 @@ CELLS_PER_NODE = 16  # of the room that a search is given
 
 _NODE_WORK = 16  # beside its siblings, counted as so many more of them
 
-_CANDIDATE = np.dtype([("support", "i8"), ("count", "i4"), ("row", "i4")])
+_CANDIDATE = np.dtype([("support", "i8"), ("count", "i8"), ("row", "i8")])
 _LEVEL = np.dtype(
     [
         *[(name, "i8") for name in ("start", "current", "end")],  # its candidates
@@ -57,6 +58,7 @@ class Projection(NamedTuple):
 
     bits: Int64s
     weights: Int64s  # for each word of a row
+    repeats: Repeats
     ids: Int32s  # for each row; -1 for a root that is no item
     outside: Outside
 
@@ -147,7 +149,12 @@ def _start(view: Projection, stack: Stack) -> None:
         stack.candidates[row]["row"] = row
     everything = bitsets.as_sparse(view.bits, 0, len(view.weights), stack.bits, stack.words)
     level["first_vector"], level["end_vector"] = everything.start, everything.stop
-    root["count"], root["support"] = bitsets.overlap(everything, view.bits, 0, view.weights)
+    root["count"], root["support"] = _overlap(view, everything, 0)
+
+
+@inline
+def _overlap(view: Projection, own: Sparse, row: int) -> tuple[int, int]:
+    return bitsets.overlap(own, view.bits, row * len(view.weights), view.weights, view.repeats)
 
 
 @inline
@@ -207,7 +214,7 @@ def _is_within_earlier(
 @inline
 def _branch(view: Projection, goal: Goal, stack: Stack, depth: int) -> None:
     """Sort the later siblings into optional items, and children by rising support."""
-    level, below, words = stack.levels[depth], stack.levels[depth + 1], len(view.weights)
+    level, below = stack.levels[depth], stack.levels[depth + 1]
     candidates, own = stack.candidates, _transactions(stack, below)
     floor = goal.frequent_floor
     if below["kind"] == CLOSED:
@@ -217,7 +224,7 @@ def _branch(view: Projection, goal: Goal, stack: Stack, depth: int) -> None:
     if below["kind"] == CLOSED or below["fixed"] < goal.max_length:
         for sibling in range(level["current"] + 1, start):
             row = candidates[sibling]["row"]
-            count, support = bitsets.overlap(own, view.bits, row * words, view.weights)
+            count, support = _overlap(view, own, row)
             if count == own_count:
                 stack.optional[below["optional"]] = view.ids[row]
                 below["optional"] += 1
@@ -262,13 +269,13 @@ def _record(view: Projection, goal: Goal, stack: Stack, depth: int, found: Found
 @hot_loop
 def _is_maximal(view: Projection, goal: Goal, stack: Stack, depth: int) -> bool:
     """Whether no child, earlier sibling or outside item makes a frequent superset."""
-    below, words, floor = stack.levels[depth + 1], len(view.weights), goal.closed_floor
+    below, floor = stack.levels[depth + 1], goal.closed_floor
     if below["end"] > below["start"] and stack.candidates[below["end"] - 1]["support"] >= floor:
         return False
     own = _transactions(stack, below)
     for level in stack.levels[1 : depth + 1]:
         for earlier in stack.candidates[level["start"] : level["current"]]:
-            count, support = bitsets.overlap(own, view.bits, earlier["row"] * words, view.weights)
+            count, support = _overlap(view, own, earlier["row"])
             if support >= floor and count >= goal.min_count:
                 return False
     return not has_frequent_item(view.outside, own, view.weights, floor, goal.min_count)

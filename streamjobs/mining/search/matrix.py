@@ -21,6 +21,7 @@ from streamjobs.mining.native.jit import (
     long_kernel,
     subroutine,
 )
+from streamjobs.mining.native.repeats import Repeats, enter_word, new_repeats, terms_needed
 from streamjobs.mining.search.closure import signature_bit
 from streamjobs.mining.store.transaction_log import Transactions
 from streamjobs.mining.store.vocabulary import Vocabulary, sort_items
@@ -56,6 +57,8 @@ class Layout(NamedTuple):
     transaction_at: Int32s
     signature_at: Int64s
     weights: Int64s  # for each word
+    count_at: Int64s  # empty if the rows are uncounted
+    repeats: Repeats
 
 
 class Matrix(NamedTuple):
@@ -63,6 +66,7 @@ class Matrix(NamedTuple):
     occurrences: Occurrences
     ranked: Transactions  # as rising ranks; empty unless some item is mined on its own
     weights: Int64s  # for each transaction
+    counts: Int64s  # likewise, or empty
     alone: int  # the ranks below this are mined on their own
     shared_ids: Int32s  # -1 for the root, then the other ranks; empty if items are required
     shared_bits: Int64s
@@ -76,6 +80,7 @@ def build(
     vocabulary: Vocabulary,
     rows: Transactions,
     weights: Int64s,
+    counts: Int64s,
     shaping: Shaping,
     floor: int,
     word_cost: int,
@@ -86,9 +91,9 @@ def build(
     """
     # The place past the last id takes the -1 of an unknown item.
     supports = np.zeros(len(vocabulary.entries) + 1, np.int64)
-    _tally_items(rows, weights, supports)
+    _tally_items(rows, weights * counts if len(counts) else weights, supports)
     ids, required = _rank(vocabulary, supports, shaping, floor)
-    layout = _lay_out_window(weights)
+    layout = _lay_out_window(weights, counts)
     occurrences, ends = _invert(rows, ids, vocabulary.entries)
     pair_cost = word_cost * (len(layout.weights) + 4 * LANES)
     alone, cost = _divide(occurrences, ends, pair_cost)
@@ -102,21 +107,28 @@ def build(
             layout.signature_at[np.uint32(position)] = signatures[transaction]
     shared_ids = np.empty(0 if len(shaping.required) else len(ids) - alone + 1, np.int32)
     shared_bits = bitsets.new_words(len(shared_ids) * len(layout.weights))
-    matrix = Matrix(ids, occurrences, ranked, weights, alone, shared_ids, shared_bits, layout, cost)
+    matrix = Matrix(
+        ids, occurrences, ranked, weights, counts, alone, shared_ids, shared_bits, layout, cost
+    )
     _fill_shared(matrix)
     return matrix
 
 
 @subroutine
-def new_layout(transactions: int, words: int) -> Layout:
-    positions, transaction_at = np.empty(transactions, np.int32), np.empty(64 * words, np.int32)
+def new_layout(transactions: int, words: int, counts: Int64s) -> Layout:
+    """Room for so many transactions in so many words, with any of these counts."""
     return Layout(
-        positions, transaction_at, np.empty(64 * words, np.int64), bitsets.new_words(words)
+        np.empty(transactions, np.int32),
+        np.empty(64 * words, np.int32),
+        np.empty(64 * words, np.int64),
+        bitsets.new_words(words),
+        np.empty(64 * words if len(counts) else 0, np.int64),
+        new_repeats(words, terms_needed(counts)),
     )
 
 
 @hot_loop
-def lay_out(transactions: Int32s, weights: Int64s, layout: Layout) -> int:
+def lay_out(transactions: Int32s, weights: Int64s, counts: Int64s, layout: Layout) -> int:
     """Give each transaction a bit position; return the words that a bitset takes."""
     position = weight = 0
     for place, transaction in enumerate(transactions):
@@ -125,20 +137,27 @@ def lay_out(transactions: Int32s, weights: Int64s, layout: Layout) -> int:
         layout.weights[position >> 6] = weight
         layout.transaction_at[position], layout.positions[place] = transaction, position
         position += 1
-    return bitsets.words_for(position)
+    words = bitsets.words_for(position)
+    if len(counts):
+        bitsets.clear(layout.count_at, 0, position + 63 & -64)
+        for place, transaction in enumerate(transactions):
+            layout.count_at[layout.positions[place]] = counts[transaction]
+        for word in range(words):
+            in_word = layout.count_at[64 * word : min(64 * word + 64, position)]
+            enter_word(layout.repeats, word, in_word)
+    return words
 
 
 @subroutine
-def _lay_out_window(weights: Int64s) -> Layout:
+def _lay_out_window(weights: Int64s, counts: Int64s) -> Layout:
     runs, everything = 1, np.zeros(len(weights), np.int32)
     for transaction in range(1, len(weights)):
         runs += weights[transaction] != weights[transaction - 1]
         everything[transaction] = transaction
-    layout = new_layout(len(weights), bitsets.words_for(len(weights) + 63 * runs))
-    words = lay_out(everything, weights, layout)
-    return Layout(
-        layout.positions, layout.transaction_at, layout.signature_at, layout.weights[:words]
-    )
+    layout = new_layout(len(weights), bitsets.words_for(len(weights) + 63 * runs), counts)
+    words = lay_out(everything, weights, counts, layout)
+    positions, transaction_at, signature_at, word_weights, count_at, repeats = layout
+    return Layout(positions, transaction_at, signature_at, word_weights[:words], count_at, repeats)
 
 
 @hot_loop

@@ -79,7 +79,7 @@ def _new_workspace(matrix: Matrix, room: int) -> _Workspace:
     for rank in range(matrix.alone):
         most = max(most, matrix.occurrences.ends[rank] - matrix.occurrences.starts[rank])
     return _Workspace(
-        new_layout(most, min(most + LANES, len(matrix.shared.weights))),
+        new_layout(most, min(most + LANES, len(matrix.shared.weights)), matrix.counts),
         bitsets.new_words(room * CELLS_PER_NODE),
         np.empty(ranks, np.int32),
         np.empty(room * CELLS_PER_NODE, np.int32),
@@ -98,7 +98,8 @@ def _mine_part(
 ) -> bool:
     if len(matrix.shared_ids):
         outside = _outside(matrix, matrix.alone, matrix.shared, space)
-        view = Projection(matrix.shared_bits, matrix.shared.weights, matrix.shared_ids, outside)
+        weights, repeats = matrix.shared.weights, matrix.shared.repeats
+        view = Projection(matrix.shared_bits, weights, repeats, matrix.shared_ids, outside)
         if not search(view, goal, stack, found, part, parts):
             return False
     floor = min(goal.frequent_floor, goal.closed_floor)
@@ -106,7 +107,8 @@ def _mine_part(
         rows, words, cells = _project(matrix, rank, floor, space)
         found.cursor[WORK] += cells * CELL_COST
         outside = _outside(matrix, rank, space.layout, space)
-        view = Projection(space.bits, space.layout.weights[:words], space.ids[:rows], outside)
+        weights, repeats = space.layout.weights[:words], space.layout.repeats
+        view = Projection(space.bits, weights, repeats, space.ids[:rows], outside)
         if not (rows and search(view, goal, stack, found, int64(0), int64(1))):
             return False
     return True
@@ -114,14 +116,22 @@ def _mine_part(
 
 @inline
 def _outside(matrix: Matrix, rank: int, layout: Layout, space: _Workspace) -> Outside:
-    return Outside(rank, matrix.ranked, layout.transaction_at, layout.signature_at, space.scratch)
+    return Outside(
+        rank,
+        matrix.ranked,
+        matrix.counts,
+        layout.transaction_at,
+        layout.signature_at,
+        space.scratch,
+    )
 
 
 @hot_loop
 def _project(matrix: Matrix, rank: int, floor: int, space: _Workspace) -> tuple[int, int, int]:
     """Make bitsets of the item and its frequent partners: rows (0: no room), words, cells."""
     first, last = matrix.occurrences.starts[rank], matrix.occurrences.ends[rank]
-    words = lay_out(matrix.occurrences.transactions[first:last], matrix.weights, space.layout)
+    transactions = matrix.occurrences.transactions[first:last]
+    words = lay_out(transactions, matrix.weights, matrix.counts, space.layout)
     cells = _gather(matrix, first, last, space)
     if cells < 0:
         return 0, words, 0
@@ -129,7 +139,9 @@ def _project(matrix: Matrix, rank: int, floor: int, space: _Workspace) -> tuple[
     supports, row_of = space.supports, space.row_of
 
     for cell, other in enumerate(gathered):
-        supports[np.uint32(other)] += space.layout.weights[np.uint32(positions[cell]) >> 6]
+        position = np.uint32(positions[cell])
+        count = space.layout.count_at[position] if len(matrix.counts) else 1
+        supports[np.uint32(other)] += count * space.layout.weights[position >> 6]
     rows, space.ids[0], higher = 1, matrix.ids[rank], space.ranks[rank + 1 :]
     for other in gathered if cells < len(higher) else higher:
         if supports[np.uint32(other)] >= floor:

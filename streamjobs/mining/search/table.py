@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamjobs.mining.native.jit import Int32s, Record, Records, inline, kernel
+from streamjobs.mining.native.jit import Int32s, Int64s, Record, Records, inline, kernel
 
 NODE = np.dtype(
     [
         ("support", "i8"),
-        ("count", "i4"),
+        ("count", "i8"),
         ("start", "i4"),
         ("length", "i4"),
         ("optional", "i4"),
@@ -20,7 +20,8 @@ NODE = np.dtype(
 OPEN, CLOSED, MAXIMAL = range(3)  # what is known of a node's full set
 MAX_CELLS = 2**31 - 1
 WHOLE = 0
-NO_COUNTS = np.empty(0, np.int32)
+NO_COUNTS = np.empty(0, np.int64)
+NO_INDICES = np.empty(0, np.int32)
 
 
 class Table(NamedTuple):
@@ -65,7 +66,7 @@ class Nodes(NamedTuple):
 
     table: Table
     rows: Int32s
-    counts: Int32s  # for each of the rows, in place of its count and support; or empty
+    counts: Int64s  # for each of the rows, in place of its count and support; or empty
     min_length: int  # WHOLE: only the full sets
     max_length: int
 

@@ -136,7 +136,8 @@ class Rows:
         return self.data[self.offsets[0] : self.offsets[-1]]
 
 
-def _as_builtin(value: object) -> object:
+def as_builtin(value: object) -> object:
+    """NumPy's values, and any iterable, in a form that msgspec encodes."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, str):
@@ -146,7 +147,7 @@ def _as_builtin(value: object) -> object:
     raise TypeError(f"found a {type(value).__name__}")
 
 
-_encode_into = msgspec.msgpack.Encoder(enc_hook=_as_builtin).encode_into
+_encode_into = msgspec.msgpack.Encoder(enc_hook=as_builtin).encode_into
 
 
 def _with_integers_as_text(row: Any) -> Any:

@@ -11,9 +11,10 @@ import msgspec
 
 from streamjobs.errors import InputError
 from streamjobs.mining.options import Criteria, WindowModel
-from streamjobs.mining.store.rows import Rows
+from streamjobs.mining.store.counted import CountedRows, counted_rows
+from streamjobs.mining.store.rows import Rows, as_builtin
 
-VERSION = 1
+PLAIN, COUNTED = 1, 2  # versions; the first is written wherever it will do
 MAX_BYTES = 2**31  # once unpacked
 
 File = str | PathLike[str] | IO[bytes]
@@ -22,49 +23,58 @@ File = str | PathLike[str] | IO[bytes]
 class SavedWindow(NamedTuple):
     model: WindowModel
     criteria: Criteria
-    batches: list[Rows]  # oldest first
+    batches: list[CountedRows]  # oldest first
 
 
-class _Header(msgspec.Struct):
+class _Header(msgspec.Struct, omit_defaults=True):
     streamjobs_window: int  # the version, under a name that identifies the file
 
 
 class _Body(_Header):
     window: dict[str, Any]
     mining: dict[str, Any]
-    batch_sizes: list[Annotated[int, msgspec.Meta(ge=0)]]
+    batch_sizes: list[Annotated[int, msgspec.Meta(ge=0)]]  # in rows
     transactions: bytes
+    counts: list[list[int] | None] | None = None  # for each batch
 
 
 def write(file: File, window: SavedWindow) -> None:
+    """Write a window to a path or a binary file."""
+    counts = [None if batch.counts is None else batch.counts.tolist() for batch in window.batches]
     body = _Body(
-        VERSION,
+        COUNTED if any(counts) or window.criteria.max_itemsets is None else PLAIN,
         asdict(window.model),
         asdict(window.criteria),
-        [len(batch) for batch in window.batches],
-        b"".join(map(bytes, window.batches)),
+        [len(batch.rows) for batch in window.batches],
+        b"".join(bytes(batch.rows) for batch in window.batches),
+        counts if any(counts) else None,
     )
-    encoded = msgspec.msgpack.encode(body, enc_hook=lambda number: number.tolist())
+    encoded = msgspec.msgpack.encode(body, enc_hook=as_builtin)
     with gzip.open(file, "wb", compresslevel=4) as packed:
         packed.write(encoded)
 
 
 def read(file: File) -> SavedWindow:
+    """Read any version so far, or raise `InputError`."""
     try:
         with gzip.open(file, "rb") as packed:
             encoded = packed.read(MAX_BYTES + 1)
         if len(encoded) > MAX_BYTES:
             raise ValueError(f"it unpacks to over {MAX_BYTES:,} bytes")
         version = msgspec.msgpack.decode(encoded, type=_Header).streamjobs_window
-        if version != VERSION:
-            raise ValueError(f"its format is version {version}; this release reads {VERSION}")
+        if version not in (PLAIN, COUNTED):
+            raise ValueError(f"its format is version {version}; this release reads up to {COUNTED}")
         body = msgspec.msgpack.decode(encoded, type=_Body)
         rows = Rows.from_bytes(body.transactions)
         if len(rows) != sum(body.batch_sizes):
             raise ValueError("its batches do not add up")
         rows.check_text()
         bounds = pairwise(accumulate(body.batch_sizes, initial=0))
-        batches = [rows[start:stop] for start, stop in bounds]
+        counts = body.counts or [None] * len(body.batch_sizes)
+        batches = [
+            counted_rows(rows[start:stop], own)
+            for (start, stop), own in zip(bounds, counts, strict=True)
+        ]
         return SavedWindow(WindowModel(**body.window), Criteria(**body.mining), batches)
     except (
         gzip.BadGzipFile,

@@ -2,6 +2,7 @@
 
 from collections import deque
 from copy import copy
+from itertools import islice, repeat
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from streamjobs.errors import LimitError
 from streamjobs.mining.native import messagepack
 from streamjobs.mining.native.jit import Bytes, Int32s, Int64s, Records, direct, kernel, leaf_kernel
+from streamjobs.mining.native.repeats import UNCOUNTED
 from streamjobs.mining.store.rows import Rows
 from streamjobs.mining.store.vocabulary import (
     FREE_IDS,
@@ -38,15 +40,23 @@ class Window:
          └──── the last mined window ────┘
                       └────── the current window ─────┘
 
-    The vocabulary counts every row from `gone` to `end`.
+    The vocabulary counts every row from `gone` to `end`. A row stands for one transaction, or for
+    as many as `counts` says.
     """
 
     def __init__(self) -> None:
         self.vocabulary = new_vocabulary()
         self.log = Transactions(np.empty(0, np.int32), np.zeros(1, np.int32))
-        self.batch_sizes: deque[int] = deque()  # newest first
+        self.counts = UNCOUNTED  # by row, once any row has a count; 1 past the end
+        self.batch_rows: deque[int] = deque()  # newest first
+        self.batch_sizes: deque[int] = deque()  # likewise, in transactions
+        self.transactions = 0  # in the current window
         self.appended = 0  # batches, ever
         self.gone = self.first = self.seen = self.end = 0
+        # Since the window was last mined:
+        self.leaving = 0  # transactions
+        self.changed_batches = 0  # the newest ones, down to the oldest that is new or amended
+        self.reordered = False  # whether rows went in before `seen`
 
     def __len__(self) -> int:
         return self.end - self.first
@@ -56,46 +66,101 @@ class Window:
         """The items in all of the current window's transactions."""
         return int(self.log.ends[self.end] - self.log.ends[self.first])
 
-    def append(self, batch: Rows) -> None:
-        size, done = len(batch), 0
-        while True:
-            done = _intern(self.vocabulary, self.log, self.end, batch.data, batch.offsets, done)
-            if done == size:
-                break
-            self._make_room(batch, done)
-        self.end += size
+    @property
+    def surplus(self) -> int:
+        """How many more transactions than rows there are from `gone` to `end`."""
+        return self.leaving + self.transactions - (self.end - self.gone)
+
+    def append(self, batch: Rows, counts: Int64s | None, transactions: int) -> None:
+        """Add a newest batch. The arguments are those of `CountedRows`."""
+        self.batch_rows.appendleft(self._write(batch, counts, transactions))
+        self.batch_sizes.appendleft(transactions)
         self.appended += 1
-        self.batch_sizes.appendleft(size)
+        self.changed_batches += 1
+
+    def append_empty(self, batches: int) -> None:
+        """Add so many newest batches with no rows."""
+        self.batch_rows.extendleft(repeat(0, batches))
+        self.batch_sizes.extendleft(repeat(0, batches))
+        self.appended += batches
+        self.changed_batches += batches
+
+    def amend(self, age: int, batch: Rows, counts: Int64s | None, transactions: int) -> None:
+        """Add rows to the batch of this age, after making empty batches as far back as that."""
+        rows = self._write(batch, counts, transactions)
+        for sizes in (self.batch_rows, self.batch_sizes):
+            sizes.extend(repeat(0, age + 1 - len(sizes)))
+        if rows and (newer := sum(islice(self.batch_rows, age))):
+            self._move_back(rows, newer)
+        self.batch_rows[age] += rows
+        self.batch_sizes[age] += transactions
+        self.changed_batches = max(self.changed_batches, age + 1)
 
     def keep_newest(self, batches: int) -> None:
+        """Let the older batches leave."""
         while len(self.batch_sizes) > batches:
-            self.first += self.batch_sizes.pop()
+            self.first += self.batch_rows.pop()
+            size = self.batch_sizes.pop()
+            self.transactions -= size
+            self.leaving += size
 
     def settle(self) -> None:
         """Note that the current window has been mined, and forget what left it."""
         if self.gone < self.first:
             _release(self.vocabulary.entries, self.log, self.gone, self.first)
         self.gone, self.seen = self.first, self.end
+        self.leaving, self.changed_batches, self.reordered = 0, 0, False
+
+    def counts_of(self, start: int, stop: int) -> Int64s:
+        """The counts of a run of the current window's rows, or `UNCOUNTED`."""
+        return self.counts[start:stop] if self.transactions > len(self) else UNCOUNTED
 
     def newest(self, rows: int) -> Transactions:
         return Transactions(self.log.items, self.log.ends[self.end - rows : self.end + 1])
 
     def batch_bounds(self) -> Int64s:
         """Falling row numbers: the batch of age j is the rows from bound j + 1 up to bound j."""
-        return np.subtract.accumulate([self.end, *self.batch_sizes], dtype=np.int64)
+        return np.subtract.accumulate([self.end, *self.batch_rows], dtype=np.int64)
 
     def held_bytes(self) -> int:
         """What the current window takes, without the room to grow."""
         state = self.vocabulary.state
         names = 24 * (len(self.vocabulary.entries) - int(state[FREE_IDS])) + int(state[TEXT_END])
-        return 4 * (self.cells + len(self) + 2 * len(self.batch_sizes)) + names
+        counts = self.counts_of(self.first, self.end).nbytes
+        return 4 * (self.cells + len(self) + 2 * len(self.batch_sizes)) + names + counts
 
     def copy(self) -> Self:
         twin = copy(self)
         twin.vocabulary = Vocabulary(*(array.copy() for array in self.vocabulary))  # type: ignore[arg-type]
-        twin.batch_sizes = self.batch_sizes.copy()
+        twin.batch_rows, twin.batch_sizes = self.batch_rows.copy(), self.batch_sizes.copy()
         twin._compact(self.end, 0, 0)
         return twin
+
+    def _write(self, batch: Rows, counts: Int64s | None, transactions: int) -> int:
+        """Put rows at the end of the log, and return how many."""
+        rows, done = len(batch), 0
+        while True:
+            done = _intern(self.vocabulary, self.log, self.end, batch.data, batch.offsets, done)
+            if done == rows:
+                break
+            self._make_room(batch, done)
+        if counts is not None:
+            if not len(self.counts):
+                self.counts = np.ones(len(self.log.ends), np.int64)
+            self.counts[self.end : self.end + rows] = counts
+        self.end += rows
+        self.transactions += transactions
+        return rows
+
+    def _move_back(self, rows: int, newer: int) -> None:
+        """Move the last rows in front of the `newer` ones before them."""
+        start = self.end - rows - newer
+        ends = self.log.ends[start : self.end + 1]
+        items = self.log.items[ends[0] : ends[-1]]
+        items[:] = np.roll(items, ends[-1] - ends[newer])
+        ends[1:] = ends[0] + np.roll(np.diff(ends), rows).cumsum()
+        self.counts[start : self.end] = np.roll(self.counts[start : self.end], rows)
+        self.reordered |= start < self.seen
 
     def _make_room(self, batch: Rows, done: int) -> None:
         """Grow whichever was too small for the row at which interning stopped."""
@@ -116,6 +181,11 @@ class Window:
         if len(items) + more_items + len(ends) + more_rows > MAX_ITEMS_HELD:
             raise LimitError(f"a window holds at most {MAX_ITEMS_HELD:,} items and transactions")
         self.log = Transactions(_padded(items, more_items), _padded(ends - ends[0], more_rows))
+        counts = self.counts[self.gone : self.end]
+        self.counts = UNCOUNTED
+        if self.surplus:
+            self.counts = np.ones(len(self.log.ends), np.int64)
+            self.counts[: len(counts)] = counts
         self.first, self.seen, self.end = (
             row - self.gone for row in (self.first, self.seen, self.end)
         )

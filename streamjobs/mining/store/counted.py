@@ -1,0 +1,66 @@
+"""A batch whose rows may each stand for many transactions, checked as it comes from outside."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamjobs.errors import InputError, LimitError
+from streamjobs.mining.native.jit import Int64s
+from streamjobs.mining.store.rows import Rows
+
+MAX_TRANSACTIONS = 2**62 - 1  # in a window
+TOO_MANY = "the window's transactions would overflow: their counts must add up to under 2^62"
+
+Batch = Rows | Iterable[Iterable[Any]]
+Counts = Iterable[Any] | None
+
+
+class CountedRows(NamedTuple):
+    """Rows with counts of at least 1, or None if all are 1; and the sum of those."""
+
+    rows: Rows
+    counts: Int64s | None
+    transactions: int
+
+
+def counted_rows(batch: Batch, counts: Counts) -> CountedRows:
+    """The rows whose count is not 0. Raises `InputError` or `LimitError` for unusable counts."""
+    rows = batch if isinstance(batch, Rows) else Rows.of(batch)
+    if counts is None:
+        return CountedRows(rows, None, len(rows))
+    numbers = _whole_numbers(counts)
+    if len(numbers) != len(rows):
+        raise InputError(f"there are {len(numbers):,} counts for {len(rows):,} transactions")
+    if (transactions := sum(numbers)) > MAX_TRANSACTIONS:
+        raise LimitError(TOO_MANY)
+    checked = np.array(numbers, np.int64)
+    if 0 in numbers:
+        kept = np.flatnonzero(checked)
+        rows, checked = rows.take(kept), checked[kept]
+    return CountedRows(rows, None if transactions == len(rows) else checked, transactions)
+
+
+def _whole_numbers(counts: Iterable[Any]) -> list[int]:
+    """As Python's integers, which neither round nor overflow."""
+    listed = counts.tolist() if hasattr(counts, "tolist") else counts
+    if isinstance(listed, str | bytes | dict | set) or not isinstance(listed, Iterable):
+        raise InputError("counts takes a list, with one number for each transaction")
+    numbers = list(listed)
+    if set(map(type, numbers)) <= {int} and min(numbers, default=0) >= 0:
+        return numbers
+    return [_whole_number(count, index) for index, count in enumerate(numbers)]
+
+
+def _whole_number(count: Any, index: int) -> int:
+    try:
+        is_number = isinstance(count, Real | Decimal) and not isinstance(count, bool)
+        if is_number and 0 <= int(count) == count:
+            return int(count)
+    except (ValueError, ArithmeticError):  # NaN and infinity
+        pass
+    raise InputError(
+        f"transaction {index + 1}: a count must be a whole number of at least 0, not {count!r}"
+    )

@@ -1,0 +1,50 @@
+import random
+from collections import Counter
+
+import pytest
+
+from streamjobs.mining import choice
+from streamjobs.mining.choice import Slider
+from streamjobs.mining.methods import afresh
+from streamjobs.mining.methods.constructive import ConstructiveSet
+from streamjobs.mining.methods.ledger import Ledger
+from streamjobs.mining.search import matrix
+
+
+@pytest.fixture
+def rng(request, monkeypatch):
+    """A seeded generator, which also picks the choices that should never affect a result."""
+    rng = random.Random(request.node.name)
+    build = matrix.build
+    alone_share = rng.choice([0, 1, 100, 10**6])
+    monkeypatch.setattr(matrix, "build", lambda *args: build(*args[:-1], alone_share))
+    monkeypatch.setattr(afresh, "_WORK_WORTH_A_THREAD", rng.choice([-1, 10**9]))
+    monkeypatch.setattr(afresh, "_THREADS", rng.choice([2, 3]))
+    return rng
+
+
+@pytest.fixture
+def prefer(monkeypatch):
+    """`prefer(method)` has it chosen wherever it can be, and counts the slides of each method."""
+    slides = Counter()
+
+    def count(method, kind):
+        def slide(*args):
+            result = original(*args)
+            slides[method] += result is not None
+            return result
+
+        original = kind.slide
+        monkeypatch.setattr(kind, "slide", slide)
+
+    def choose(method):
+        monkeypatch.setattr(Slider, "_ledger_pays", lambda *_: method == "ledger")
+        monkeypatch.setattr(
+            Slider, "_is_cheaper_by_transaction", lambda _: method == "constructive"
+        )
+        monkeypatch.setattr(choice, "_LEDGER_COUNTS_PER_CELL", 100_000)
+        return slides
+
+    count("ledger", Ledger)
+    count("constructive", ConstructiveSet)
+    return choose
