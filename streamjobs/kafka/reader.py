@@ -25,6 +25,7 @@ class Fetched:
 
     messages: list[Message] = field(default_factory=list)
     offset: int = 0  # the next to read; it passes commit markers and aborted records too
+    at_end: bool = False  # the broker had no more
     error: KafkaError | None = None
 
     def add(self, run: list[Message]) -> None:
@@ -35,7 +36,18 @@ class Fetched:
                     self.error = error
             run = [message for message in run if not message.error()]
         self.messages += run
-        self.offset = (last.offset() or 0) + (last.error() is None)
+        self.at_end = last.error() is not None
+        self.offset = (last.offset() or 0) + (not self.at_end)
+
+
+def by_partition(messages: list[Message]) -> dict[Partition | None, Fetched]:
+    """Runs no Python code for each message. Under None are the errors of no partition."""
+    fetched: dict[Partition | None, Fetched] = defaultdict(Fetched)
+    for topic, of_topic in groupby(messages, Message.topic):
+        for number, run in groupby(of_topic, Message.partition):
+            at = None if topic is None or number is None else Partition(topic, number)
+            fetched[at].add(list(run))
+    return fetched
 
 
 class Reader:
@@ -64,17 +76,12 @@ class Reader:
             self._consumer.incremental_unassign([TopicPartition(*partition)])
             self._reading.remove(partition)
 
-    def read(self, wait_s: float) -> dict[Partition, Fetched]:
-        """Blocks for up to `wait_s` and the linger. Runs no Python code for each message."""
+    def read(self, wait_s: float) -> dict[Partition | None, Fetched]:
+        """Blocks for up to `wait_s` and the linger."""
         messages = self._consumer.consume(1, wait_s)
         if messages:
             messages += self._consumer.consume(self._appetite.max_messages, self._appetite.linger_s)
-        fetched: dict[Partition, Fetched] = defaultdict(Fetched)
-        for topic, of_topic in groupby(messages, Message.topic):
-            for number, run in groupby(of_topic, Message.partition):
-                if topic is not None and number is not None:  # else librdkafka is reconnecting
-                    fetched[Partition(topic, number)].add(list(run))
-        return fetched
+        return by_partition(messages)
 
     def close(self) -> None:
         self._consumer.close()

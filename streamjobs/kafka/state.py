@@ -1,98 +1,154 @@
-"""The compacted state topic, as a mapping of bytes to bytes for each chunk partition.
+"""The compacted state topic, as a mapping of bytes to bytes for each chunk partition."""
 
-A record's key is (version, piece number, entry name) and its value is that piece of the entry.
-One more entry, the cursor, holds the chunk offset that all the others are true of.
-"""
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, closing
+from typing import Any, cast
 
-import struct
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing
-from itertools import count, takewhile
-
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from streamjobs.kafka.clients import BrokerError, Job, new_consumer
+from streamjobs.kafka.clients import Job, Properties
+from streamjobs.kafka.scan import Scan
+from streamjobs.kafka.state_index import IndexWriter, group_of
+from streamjobs.kafka.state_lookup import Lookup
+from streamjobs.kafka.state_records import (
+    CURSOR,
+    ENTRY,
+    FIRST_PIECE,
+    PAGE,
+    PIECE_BYTES,
+    PREFIX,
+    Cursor,
+    Replay,
+)
 from streamjobs.kafka.topics import STATE, Partition, log_offsets, qualified
-from streamjobs.kafka.transactions import TIMEOUT_S, Outgoing
+from streamjobs.kafka.transactions import Outgoing
 
-VERSION = 1
-PIECE_BYTES = 900_000
-CURSOR = b"cursor"
-_PREFIX = struct.Struct(">BI")
+MESSAGES_A_FETCH = 2000
+_READING = {
+    "fetch.wait.max.ms": 1,
+    "fetch.queue.backoff.ms": 1,
+    "queued.min.messages": 20_000,
+    "queued.max.messages.kbytes": 8192,
+}
+_SEEKING = _READING | {"queued.min.messages": 1, "max.partition.fetch.bytes": 64 << 10}
 
 
 class StateLog:
-    """One partition of the state topic."""
+    """One partition of the state topic. Its owner calls `read` once, and then `write`.
+
+    Both reads go on until the broker has no more, which is always between commits. Stopping at an
+    offset fixed beforehand would not do while the owner writes on: compaction could drop an entry
+    whose newer value lies past that offset.
+    """
 
     def __init__(self, config: Job, number: int) -> None:
         self._config = config
         self.partition = Partition(qualified(config, STATE), number)
         self.chunk_offset: int | None = None  # None: nothing has been stored
-        self._piece_counts: dict[bytes, int] = {}  # only of the entries that have several
+        self._piece_counts: dict[bytes, int] = {}
+        self._page_keys: set[bytes] = set()
+        self._index: IndexWriter | None = None  # None: some record's offset is not known
 
     def read(self, admin: AdminClient) -> dict[bytes, bytes]:
         """The entries as of a commit no older than this call. Blocks."""
-        pieces = self._replay(admin)
-        entries = {}
-        for name in [name for name, number in pieces if number == 0]:
-            keys = list(takewhile(pieces.__contains__, ((name, number) for number in count())))
-            entries[name] = b"".join(map(pieces.pop, keys))
-            if len(keys) > 1:
-                self._piece_counts[name] = len(keys)
-        if CURSOR in entries:
-            self.chunk_offset = int(entries.pop(CURSOR))
+        replay, index = Replay(self.partition), IndexWriter()
+        if end := self._end(admin):
+            with self._scan(_READING) as scan:
+                scan.start({self.partition: OFFSET_BEGINNING}, {self.partition: end})
+                for messages in scan.rest():
+                    keys, names, values = _columns(messages)
+                    replay.apply(zip(keys, names, values, strict=True))
+                    index.note(keys, names, values, cast(Any, map(Message.offset, messages)))
+        entries = self._without_cursor(replay.finish())
+        self._piece_counts, self._page_keys = replay.piece_counts, replay.page_keys
+        self._index = index
         return entries
 
+    def read_groups(self, admin: AdminClient, groups: Collection[bytes]) -> dict[bytes, bytes]:
+        """As `read`, but only the entries named `<group>/…`, and at the cost of only those."""
+        replay, wanted = Replay(self.partition), set(groups)
+        if end := self._end(admin):
+            with self._scan(_SEEKING) as scan:
+                for messages in Lookup(scan, self.partition, end).messages(wanted):
+                    replay.apply(
+                        (key, name, value)
+                        for key, name, value in zip(*_columns(messages), strict=True)
+                        if group_of(name) in wanted or name == CURSOR or key[:1] != FIRST_PIECE[:1]
+                    )
+        return self._without_cursor(replay.finish())
+
     def write(self, changes: Mapping[bytes, bytes | None], chunk_offset: int) -> Iterator[Outgoing]:
-        """The records that store `changes`, where None deletes an entry."""
+        """The records that store `changes`, where None deletes an entry. They are one commit."""
         self.chunk_offset = chunk_offset
-        topic, partition = self.partition
-        for name, value in {**changes, CURSOR: b"%d" % chunk_offset}.items():
+        topic, number = self.partition
+        records = self._pieces(changes)
+        index, self._index = self._index, None  # until Kafka says where these records went
+        if index:
+            records = self._indexed(records, index)
+        for key, value in records.items():
+            yield Outgoing(topic, key, value, number)
+
+        def placed(error: KafkaError | None, message: Message) -> None:
+            if index and not error and (offset := message.offset()) is not None:
+                index.place(offset)
+                self._index = index
+
+        cursor = Cursor(chunk_offset, index.runs if index else [])
+        yield Outgoing(topic, FIRST_PIECE + CURSOR, cursor.encode(), number, on_delivery=placed)
+
+    def _pieces(self, changes: Mapping[bytes, bytes | None]) -> dict[bytes, bytes | None]:
+        records: dict[bytes, bytes | None] = {}
+        for name, value in changes.items():
+            if name not in self._piece_counts and (value is None or len(value) <= PIECE_BYTES):
+                records[FIRST_PIECE + name] = value
+                continue
             pieces: list[bytes | None] = [] if value is None else [*_split(value)]
             stored_count = self._piece_counts.pop(name, 1)
             if len(pieces) > 1:
                 self._piece_counts[name] = len(pieces)
             pieces += [None] * (stored_count - len(pieces))
-            for number, piece in enumerate(pieces):
-                yield Outgoing(topic, _PREFIX.pack(VERSION, number) + name, piece, partition)
+            records |= {PREFIX.pack(ENTRY, n) + name: piece for n, piece in enumerate(pieces)}
+        return records
 
-    def _replay(self, admin: AdminClient) -> dict[tuple[bytes, int], bytes]:
-        """Reads until the broker says that there is no more, which is always between commits.
+    def _indexed(
+        self, records: dict[bytes, bytes | None], index: IndexWriter
+    ) -> dict[bytes, bytes | None]:
+        """Adds a run if one is due. With a single writer, a commit's offsets are consecutive."""
+        keys = list(records)
+        index.note(keys, _names(keys), list(records.values()), range(-len(keys), 0))
+        if not index.due:
+            return records
+        pages = index.add_run()
+        page_keys = [
+            PREFIX.pack(PAGE, number) + b"index/%d" % depth
+            for depth, run in enumerate(index.runs)
+            for number in range(run.pages)
+        ]
+        unused, self._page_keys = self._page_keys.difference(page_keys), set(page_keys)
+        added = dict(zip(page_keys[-len(pages) :], pages, strict=True))
+        return {**dict.fromkeys(unused), **records, **added}
 
-        Stopping at an offset fixed beforehand would not do while the owner writes on: compaction
-        could drop an entry whose newer value lies past that offset.
-        """
-        pieces: dict[tuple[bytes, int], bytes] = {}
-        end = log_offsets(admin, [self.partition], OffsetSpec.latest())[self.partition]
-        if end == 0:
-            return pieces
-        fixed = {"enable.partition.eof": True, "fetch.wait.max.ms": 1}
-        with closing(new_consumer(self._config, fixed)) as consumer:
-            consumer.assign([TopicPartition(*self.partition, OFFSET_BEGINNING)])
-            heard_at = time.monotonic()
-            while time.monotonic() < heard_at + TIMEOUT_S:
-                for message in consumer.consume(1000, 0.01):
-                    heard_at = time.monotonic()
-                    if error := message.error():
-                        if error.code() != KafkaError._PARTITION_EOF:
-                            raise KafkaException(error)
-                        if (message.offset() or 0) >= end:
-                            return pieces
-                    elif (value := message.value()) is None:
-                        pieces.pop(self._parse(message.key()), None)
-                    else:
-                        pieces[self._parse(message.key())] = value
-        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, f"no end of {self.partition}"))
+    def _end(self, admin: AdminClient) -> int:
+        return log_offsets(admin, [self.partition], OffsetSpec.latest())[self.partition]
 
-    def _parse(self, key: bytes | None) -> tuple[bytes, int]:
-        if not key or len(key) < _PREFIX.size or key[0] != VERSION:
-            raise BrokerError(
-                f"{self.partition} has a record that is not version {VERSION} state; run the "
-                "release that wrote it, or start over with `streamjobs reset`"
-            )
-        return key[_PREFIX.size :], _PREFIX.unpack_from(key)[1]
+    def _scan(self, tuning: Properties) -> AbstractContextManager[Scan]:
+        return closing(Scan(self._config, tuning, MESSAGES_A_FETCH, whole_commits=True))
+
+    def _without_cursor(self, entries: dict[bytes, bytes]) -> dict[bytes, bytes]:
+        if CURSOR in entries:
+            self.chunk_offset = Cursor.decode(entries.pop(CURSOR)).chunk_offset
+        return entries
+
+
+def _columns(messages: list[Message]) -> tuple[list[bytes], list[bytes], list[bytes | None]]:
+    keys = [key or b"" for key in map(Message.key, messages)]
+    return keys, _names(keys), list(map(Message.value, messages))
+
+
+def _names(keys: list[bytes]) -> list[bytes]:
+    start = PREFIX.size
+    return [key[start:] for key in keys]
 
 
 def _split(value: bytes) -> Iterator[bytes]:

@@ -9,7 +9,7 @@ from threading import Thread
 from typing import Any, NamedTuple
 
 import prometheus_client
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from streamjobs.kafka.clients import REQUEST_TIMEOUT_S, Job, new_producer
 from streamjobs.kafka.topics import MAX_COPY_BYTES, Partition
@@ -24,6 +24,7 @@ class Outgoing(NamedTuple):
     value: bytes | None
     partition: int = BY_KEY
     headers: list[tuple[str, Any]] | None = None
+    on_delivery: Callable[[KafkaError | None, Message], None] | None = None  # before the commit
 
 
 @dataclass
@@ -63,8 +64,8 @@ class Writer:
         producer = self._producer
         offset = TopicPartition(*self._partition, outcome.offset, outcome.note)
         producer.begin_transaction()
-        for topic, key, value, partition, headers in outcome.records:
-            producer.produce(topic, value, key, partition, headers=headers)
+        for topic, key, value, partition, headers, on_delivery in outcome.records:
+            producer.produce(topic, value, key, partition, on_delivery, headers=headers)
         _bounded(
             REQUEST_TIMEOUT_S, producer.send_offsets_to_transaction, [offset], self._group_metadata
         )
