@@ -26,7 +26,7 @@ from benchmarks.kafka_baselines import bare_consume, hand_written_loop, plain_fa
 from benchmarks.peer import PeerWindow
 from streamjobs.agents.ingest import Ingester
 from streamjobs.formats.results import Header, parse
-from streamjobs.kafka.transactions import Writer
+from streamjobs.kafka.writer import Writer
 from streamjobs.windowing.chunk_messages import decode_chunk
 from tests.support.broker import Cluster
 from tests.support.jobs import Job, eventually
@@ -170,9 +170,9 @@ def _leave_marks(path):
             mark()
         return route(ingester, messages, offset)
 
-    def marked_commit(writer, outcome):
-        commit(writer, outcome)
-        if outcome.tally.total():
+    def marked_commit(writer, outcomes, group_metadata):
+        commit(writer, outcomes, group_metadata)
+        if any(outcome.tally.total() for outcome in outcomes.values()):
             mark()
 
     Ingester.route, Writer.commit = marked_route, marked_commit

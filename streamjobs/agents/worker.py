@@ -1,8 +1,9 @@
 """One worker, from connecting to draining."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import structlog
 from faust.web.drivers.aiohttp import Web
@@ -19,8 +20,10 @@ from streamjobs.kafka import survey
 from streamjobs.kafka.channel import StageChannel
 from streamjobs.kafka.clients import BrokerError, connect, explained
 from streamjobs.kafka.embedded import conjure_topics
+from streamjobs.kafka.fencing import ByGeneration, ByPartition
+from streamjobs.kafka.limits import intended_limits, max_transaction_bytes, read_limits
 from streamjobs.kafka.reader import Appetite
-from streamjobs.kafka.stage import Stage
+from streamjobs.kafka.stage import Plan, Stage
 from streamjobs.kafka.topics import (
     CHUNKS,
     INGEST,
@@ -37,6 +40,9 @@ from streamjobs.windowing.chunks import partition_of
 INPUT_APPETITE = Appetite(max_messages=30_000, prefetch_mb=16, fetch_kb=256, linger_s=0.025)
 CHUNK_APPETITE = Appetite(max_messages=10_000, prefetch_mb=2, fetch_kb=256, linger_s=0)
 PURGE_INTERVAL_S = 300
+LOCK_WAIT_S = 0.25  # for a step to end, before a query turns to the state topic
+DRAIN_S = 5  # for the work in hand, once asked to stop
+LEAVE_S = 2
 
 log = structlog.get_logger(__name__)
 
@@ -54,17 +60,17 @@ class Worker:
             conjure_topics(config, [*config.input.topics, *written_topics(config)])
         else:
             set_up_topics(admin, config)
+        limits = intended_limits(config) if embedded else read_limits(admin, config)
         with explained("read the job's offsets"):
             self._surveyor = survey.Surveyor(config, admin)
 
         ingest = Ingest(config, admin, self._surveyor)
-        self._ingest = Stage(
-            INGEST, config, admin, config.input.topics, ingest.restore, INPUT_APPETITE
-        )
-        restore = partial(Publisher, config, admin)
-        self._mine = Stage(
-            MINE, config, admin, [qualified(config, CHUNKS)], restore, CHUNK_APPETITE
-        )
+        ingest.decoder.max_transaction_bytes = max_transaction_bytes(config, limits)
+        # Ingest has many partitions and short steps. A slide can outlast a rebalance.
+        ingesting = Plan(INGEST, config.input.topics, INPUT_APPETITE, ByGeneration)
+        mining = Plan(MINE, [qualified(config, CHUNKS)], CHUNK_APPETITE, ByPartition)
+        self._ingest = Stage(ingesting, config, admin, limits, ingest.restore)
+        self._mine = Stage(mining, config, admin, limits, partial(Publisher, config, admin))
         self._stages = (self._ingest, self._mine)
         expose(lambda: [task.meter for task in self._mine.tasks])
 
@@ -72,6 +78,7 @@ class Worker:
         self.http = cast(Web, self.app.web).web_app  # add routes before `start`
         self._channels = StageChannel(self.app, self._ingest), StageChannel(self.app, self._mine)
         self._windows_lock = asyncio.Lock()
+        self._lock_wait_s = None if embedded else LOCK_WAIT_S  # that broker drops old state
         add_agents(self.app, *self._channels, self._windows_lock)
         self._used_chunks: dict[Partition, int] = {}
         if not embedded:
@@ -84,8 +91,14 @@ class Worker:
 
     @property
     def ready(self) -> bool:
-        """Kafka answers, and every partition that the groups gave this worker is restored."""
-        return self._surveyor.connected and all(stage.restored for stage in self._stages)
+        return self.hindrance is None
+
+    @property
+    def hindrance(self) -> str | None:
+        """Why the worker is not ready. None: Kafka answers, and both stages are at work."""
+        if not self._surveyor.connected:
+            return "Kafka does not answer"
+        return "; ".join(filter(None, (stage.hindrance for stage in self._stages))) or None
 
     async def start(self) -> None:
         """Serves HTTP. The agents wait for `run`."""
@@ -98,44 +111,72 @@ class Worker:
                 "change http.host or http.port"
             ) from None
 
-    async def run(self, stop: asyncio.Event) -> None:
-        """Works until `stop` is set, then drains. If an agent fails, drains and raises."""
+    async def run(self, stop: asyncio.Event) -> bool:
+        """Works until `stop` is set, then drains. If an agent fails, drains and raises.
+
+        Returns False if it gave up a step that would not end. That step's thread still runs.
+        """
         await asyncio.to_thread(warm_up)
         self.app.flow_control.resume()
-        agents = [channel.finished for channel in self._channels]
-        surveying = asyncio.create_task(self._survey_until(stop))
-        posting = asyncio.create_task(self._post_alerts_until(stop))
-        await asyncio.wait([*agents, surveying, posting], return_when=asyncio.FIRST_COMPLETED)
-        stop.set()
+        ending = asyncio.Event()
+        duties: list[asyncio.Future[Any]] = [channel.finished for channel in self._channels]
+        duties += map(asyncio.create_task, (self._survey(ending), self._post_alerts(ending)))
+        stopped: asyncio.Future[Any] = asyncio.create_task(stop.wait())
+        await asyncio.wait([*duties, stopped], return_when=asyncio.FIRST_COMPLETED)
+        ending.set()
         for channel in self._channels:
             channel.drain()
-        endings = await asyncio.gather(*agents, surveying, posting, return_exceptions=True)
+        endings: asyncio.Future[Any] = asyncio.gather(*duties, return_exceptions=True)
+        await asyncio.wait([endings, stopped], return_when=asyncio.FIRST_COMPLETED)
+        stopped.cancel()
+        await asyncio.wait([endings], timeout=DRAIN_S)
+        if not endings.done():
+            await self._abandon()
+            return False
         await self.app.stop()
-        for failure in filter(None, endings):
+        for failure in filter(None, endings.result()):
             raise failure
+        return True
 
     async def keys(self) -> list[str | None]:
-        """The keys of the windows that this worker owns."""
+        """Keys of the windows that this worker owns, as of their last commit."""
         async with self._windows_lock:
             return [key for task in self._mine.tasks for key in task.windows.keys()]  # noqa: SIM118
 
     async def window(self, key: str | None) -> Window | None:
         """A copy of a key's window at its last committed slide, whichever worker owns it."""
         number = partition_of(key, self.config.state.partitions)
-        async with self._windows_lock:
-            if claim := self._mine.claims.get(Partition(qualified(self.config, CHUNKS), number)):
-                return await asyncio.to_thread(claim.task.copy_window, key)
+        partition = Partition(qualified(self.config, CHUNKS), number)
+        if partition in self._mine.claims and await self._lock_windows():
+            try:
+                if claim := self._mine.claims.get(partition):
+                    return await asyncio.to_thread(claim.task.copy_window, key)
+            finally:
+                self._windows_lock.release()
         return await asyncio.to_thread(stored_window, self.config, self.admin, key)
 
-    async def _survey_until(self, stop: asyncio.Event) -> None:
+    async def _lock_windows(self) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._lock_wait_s):
+                return await self._windows_lock.acquire()
+        return False
+
+    async def _abandon(self) -> None:
+        log.warning("giving up the work in hand, which the next owner will do again")
+        leaving = [asyncio.create_task(channel.abandon()) for channel in self._channels]
+        await asyncio.wait(leaving, timeout=LEAVE_S)
+
+    async def _survey(self, stop: asyncio.Event) -> None:
         while not stop.is_set():
-            owned = [partition for stage in self._stages for partition in list(stage.claims)]
+            owned = [
+                partition for stage in self._stages for partition in list(stage.committed_offsets)
+            ]
             await asyncio.to_thread(self._surveyor.refresh, owned)
             for stage in self._stages:
                 metrics.LAG.labels(stage.name).set(stage.lag(self._surveyor.latest.ends))
             await asyncio.sleep(survey.INTERVAL_S)
 
-    async def _post_alerts_until(self, stop: asyncio.Event) -> None:
+    async def _post_alerts(self, stop: asyncio.Event) -> None:
         if alertmanager := self.config.alerts.alertmanager:
             poster = Poster(self.config.name, alertmanager)
             await poster.run(lambda: [task.outbox for task in self._mine.tasks], stop)
@@ -143,8 +184,7 @@ class Worker:
 
     async def _purge_chunks(self) -> None:
         """Deletes the chunks that had been mined a round ago. Nothing else ever does."""
-        used, claims = self._used_chunks, list(self._mine.claims.values())
-        self._used_chunks = {claim.partition: claim.committed_offset for claim in claims}
+        used, self._used_chunks = self._used_chunks, dict(self._mine.committed_offsets)
         try:
             await asyncio.to_thread(delete_records, self.admin, used)
         except BrokerError as error:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import signal
 import sys
 from pathlib import Path
@@ -30,7 +31,7 @@ log = structlog.get_logger(__name__)
 def run(job: Path, log_level: str) -> None:
     """Run one worker of JOB. Start more for more capacity.
 
-    SIGTERM or Ctrl-C commits the work in hand and exits.
+    SIGTERM or Ctrl-C commits the work in hand, if that takes only a few seconds, and exits.
     """
     config = load(job)
     configure_logs(log_level)
@@ -63,5 +64,7 @@ async def _work_until_signalled(config: JobConfig) -> None:
     stop = stop_on_signals()
     worker = await start_worker(config)
     log.info("started", job=config.name, host=config.http.host, port=config.http.port)
-    await worker.run(stop)
+    drained = await worker.run(stop)
     log.info("stopped")
+    if not drained:
+        os._exit(0)  # a thread cannot be interrupted, and Python would wait for it

@@ -39,6 +39,10 @@ class StageChannel(faust.Channel[Any], Generic[T]):
         """Ends the stream once the work in hand is committed."""
         self._draining = True
 
+    async def abandon(self) -> None:
+        """Leaves the group without waiting for the step under way, which then commits nothing."""
+        await asyncio.to_thread(self.stage.leave)
+
     async def work(
         self, step: Step[T], deliveries: list[Delivery[T]]
     ) -> list[tuple[Claim[T], Outcome]]:

@@ -24,6 +24,7 @@ RESERVED: dict[str, tuple[str, ...]] = {
     "delivery.report.only.error": (),
     "isolation.level": ("read_committed",),
     "group.id": (),
+    "group.instance.id": (),
     "group.protocol": ("classic",),
     "partition.assignment.strategy": ("cooperative-sticky",),
     "enable.auto.commit": ("false",),

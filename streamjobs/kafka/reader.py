@@ -66,15 +66,15 @@ class Reader:
     def follow(self, offsets: Mapping[Partition, int]) -> None:
         """Read just these partitions. Those not being read already start at their offsets."""
         self.drop(self._reading - offsets.keys())
-        for partition in offsets.keys() - self._reading:
-            self._consumer.incremental_assign([TopicPartition(*partition, offsets[partition])])
-            self._reading.add(partition)
+        if added := offsets.keys() - self._reading:
+            self._consumer.incremental_assign([TopicPartition(*at, offsets[at]) for at in added])
+            self._reading |= added
 
     def drop(self, partitions: set[Partition]) -> None:
         """Stop reading them, and forget what was fetched ahead."""
-        for partition in partitions & self._reading:
-            self._consumer.incremental_unassign([TopicPartition(*partition)])
-            self._reading.remove(partition)
+        if dropped := partitions & self._reading:
+            self._consumer.incremental_unassign([TopicPartition(*at) for at in dropped])
+            self._reading -= dropped
 
     def read(self, wait_s: float) -> dict[Partition | None, Fetched]:
         """Blocks for up to `wait_s` and the linger."""

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from contextlib import closing
 
 from confluent_kafka import Message
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient
 
 from streamjobs.kafka.clients import Job, explained
 from streamjobs.kafka.scan import Scan
-from streamjobs.kafka.topics import Partition, log_offsets
+from streamjobs.kafka.topics import Partition, log_ranges
 
 OFFSETS_A_MESSAGE = 2  # where each is written in its own transaction, a marker follows it
 
@@ -21,10 +21,10 @@ def newest_messages(
     partitions = [Partition(t, n) for t, count in partition_counts.items() for n in range(count)]
     reading = Scan(config, {"fetch.wait.max.ms": 50}, max(limit, 1))
     with explained("read the input topics"), closing(reading) as scan:
-        starts = log_offsets(admin, partitions, OffsetSpec.earliest())
-        ends = log_offsets(admin, partitions, OffsetSpec.latest())
-        unread = {each for each in partitions if starts[each] < ends[each] and limit}
+        logs = log_ranges(admin, partitions)
+        unread = {at: log for at, log in logs.items() if log and limit}
         span = OFFSETS_A_MESSAGE * math.ceil(limit / max(len(unread), 1))
-        scan.start({at: max(starts[at], ends[at] - span) for at in unread}, ends)
+        starts = {at: log[-span:].start for at, log in unread.items()}
+        scan.start(starts, {at: log.stop for at, log in unread.items()})
         messages = [message for fetched in scan.rest() for message in fetched]
     return sorted(messages, key=lambda message: message.timestamp()[1])[-limit:]

@@ -5,31 +5,41 @@ another worker would. So nothing that a failed commit left in memory is ever use
 """
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import structlog
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient
 
 from streamjobs import metrics
 from streamjobs.config import JobConfig
 from streamjobs.kafka.clients import BrokerError, is_permanent
+from streamjobs.kafka.fencing import Fencing
+from streamjobs.kafka.limits import Limits
 from streamjobs.kafka.membership import Membership
-from streamjobs.kafka.reader import Appetite, Fetched, Reader
-from streamjobs.kafka.topics import START_OVER, Partition, log_offsets, qualified
-from streamjobs.kafka.transactions import Outcome, Writer
+from streamjobs.kafka.reader import Appetite, Reader
+from streamjobs.kafka.setbacks import Setbacks
+from streamjobs.kafka.topics import START_OVER, Partition, log_ranges, qualified
+from streamjobs.kafka.transactions import Outcome
+from streamjobs.kafka.writer import Writer
 
-TICK_S = 0.1  # the longest that a task goes without a step while its partition is quiet
+WAIT_S = 0.1  # for messages; the longest that a rebalance or a stop waits for a quiet stage
+TICK_S = 0.5  # between the steps of a task whose partition is quiet
 BACKOFF_S = 1  # after a fault; also the time for a fenced owner to hear that it has been replaced
-MAX_PARALLEL_COMMITS = 16
+THREADS = 16  # for commits and takeovers side by side
+FENCES_A_POLL = 64
 
 
 class Task(Protocol):
-    """What an agent keeps for one partition."""
+    """What an agent keeps for one partition.
+
+    It may also have `backlog`: a count of the work that it has read and not done, which is lag too.
+    """
 
     @property
     def start_offset(self) -> int | None:
@@ -54,9 +64,7 @@ class Claim(Generic[T]):
 
     partition: Partition
     task: T
-    writer: Writer
     read_offset: int
-    committed_offset: int
 
 
 class Delivery(NamedTuple, Generic[T]):
@@ -64,29 +72,45 @@ class Delivery(NamedTuple, Generic[T]):
     messages: list[Message]
 
 
+class Plan(NamedTuple):
+    """How a stage differs from the other."""
+
+    name: str
+    topics: Sequence[str]
+    appetite: Appetite
+    fencing: type[Fencing]
+
+
 class Stage(Generic[T]):
-    """Methods block, and are for one thread. Others may look at `claims` and the properties."""
+    """Methods block, and are for one thread.
+
+    Others may call `lag` and `leave`, and look at the properties and the two dicts.
+    """
 
     def __init__(
         self,
-        name: str,
+        plan: Plan,
         config: JobConfig,
         admin: AdminClient,
-        topics: Sequence[str],
+        limits: Limits,
         restore: Callable[[Partition, TopicPartition | None], T],
-        appetite: Appetite,
     ) -> None:
-        self.name = name
+        self.name = name = plan.name
         self.claims: dict[Partition, Claim[T]] = {}
-        self._config, self._admin, self._restore = config, admin, restore
-        self._group = qualified(config, name)
+        self.committed_offsets: dict[Partition, int] = {}  # these outlast a fault
+        self._admin, self._restore = admin, restore
+        self._group = group = qualified(config, name)
         self._log = structlog.get_logger(__name__).bind(stage=name)
-        self._pool = ThreadPoolExecutor(MAX_PARALLEL_COMMITS, f"{name}-commit")
-        self._reader = Reader(config, appetite)
+        self._setbacks = Setbacks(name)
+        self._pool = ThreadPoolExecutor(THREADS, f"{name}-commit")
+        self._reader = Reader(config, plan.appetite)
         on_rebalance = metrics.REBALANCES.labels(name).inc
-        self._member = Membership(config, self._group, topics, self._release, on_rebalance)
+        self._member = Membership(config, group, plan.topics, self._release, on_rebalance)
+        self._fencing = plan.fencing(
+            lambda partition: Writer(config, f"{group}.{partition}", limits), self._member
+        )
         self._polled_at = time.monotonic()
-        self._retry_at = 0.0
+        self._retry_at = self._tick_at = 0.0
         metrics.RECOVERIES.labels(name)
         metrics.LAST_PROGRESS.labels(name).set_to_current_time()
         metrics.PARTITIONS.labels(name).set_function(lambda: len(self.claims))
@@ -97,8 +121,14 @@ class Stage(Generic[T]):
         return [claim.task for claim in list(self.claims.values())]
 
     @property
-    def restored(self) -> bool:
-        return self._member.joined and self._member.assigned <= set(self.claims)
+    def hindrance(self) -> str | None:
+        """Why the stage is not working on all that the group gave it. None: it is."""
+        if problem := self._setbacks.problem:
+            return problem
+        if not self._member.joined:
+            return f"joining the group {self._group}"
+        unclaimed = self._member.assigned - set(self.claims)
+        return f"restoring {_named(unclaimed)}" if unclaimed else None
 
     @property
     def stalled(self) -> bool:
@@ -106,29 +136,34 @@ class Stage(Generic[T]):
         return time.monotonic() - self._polled_at > self._member.max_poll_interval_s
 
     def lag(self, ends: Mapping[Partition, int]) -> int:
-        claims = list(self.claims.values())
-        return sum(max(ends.get(c.partition, 0) - c.committed_offset, 0) for c in claims)
+        offsets = list(self.committed_offsets.items())
+        uncommitted = sum(max(ends.get(partition, 0) - offset, 0) for partition, offset in offsets)
+        return uncommitted + sum(getattr(task, "backlog", 0) for task in self.tasks)
 
     def poll(self) -> list[Delivery[T]]:
-        """One delivery for each owned partition, with messages or without."""
+        """A delivery for each task with something to do and, at each tick, for the others too."""
         self._polled_at = time.monotonic()
-        with self._surviving("stay in the consumer group"):
+        with self._surviving("stay in the consumer group", ()):
             self._member.refresh()
-        if time.monotonic() >= self._retry_at:
-            unclaimed = self._member.assigned - self.claims.keys()
-            self._reader.drop(unclaimed)
-            list(self._pool.map(self._take_over, unclaimed))
+        unclaimed = self._member.assigned - self.claims.keys()
+        self._reader.drop(unclaimed)
+        if unclaimed and time.monotonic() >= self._retry_at:
+            self._take_over(unclaimed)
         claims = list(self.claims.values())
         self._reader.follow({c.partition: c.read_offset for c in claims if not c.task.paused})
-        fetched = {} if any(claim.task.busy for claim in claims) else self._reader.read(TICK_S)
+        fetched = {} if any(claim.task.busy for claim in claims) else self._reader.read(WAIT_S)
+        if ticks := time.monotonic() >= self._tick_at:
+            self._tick_at = time.monotonic() + TICK_S
         deliveries = []
         for claim in claims:
-            news = fetched.get(claim.partition) or Fetched(offset=claim.read_offset)
-            with self._surviving("read", claim.partition):
-                if news.error:
-                    raise KafkaException(news.error)
-                claim.read_offset = news.offset
-                deliveries.append(Delivery(claim, news.messages))
+            if news := fetched.get(claim.partition):
+                with self._surviving("read", [claim.partition]):
+                    if news.error:
+                        raise KafkaException(news.error)
+                    claim.read_offset = news.offset
+                    deliveries.append(Delivery(claim, news.messages))
+            elif ticks or claim.task.busy or (fetched and claim.task.paused):  # it awaits others
+                deliveries.append(Delivery(claim, []))
         return deliveries
 
     def work(self, step: Step[T], deliveries: list[Delivery[T]]) -> list[tuple[Claim[T], Outcome]]:
@@ -136,70 +171,115 @@ class Stage(Generic[T]):
         outcomes = []
         while deliveries:
             claim, messages = deliveries.pop()
-            with self._surviving("work on", claim.partition):
+            with self._surviving("work on", [claim.partition]):
                 if outcome := step(claim.task, messages, claim.read_offset):
                     outcomes.append((claim, outcome))
+                else:
+                    self._setbacks.settle_if_reread(claim.partition, claim.read_offset)
         return outcomes
 
     def commit(self, outcomes: list[tuple[Claim[T], Outcome]]) -> None:
-        """One Kafka transaction for each partition, side by side."""
-        list(self._pool.map(lambda pair: self._commit(*pair), outcomes))
+        """In as many Kafka transactions as the fencing takes, side by side."""
+        if self._member.has_left:
+            return
+        commit = partial(self._commit, {claim.partition: outcome for claim, outcome in outcomes})
+        list(self._pool.map(commit, self._fencing.transactions(self.claims)))
+
+    def leave(self) -> None:
+        """Hands the partitions over now. A step that is under way will not be committed."""
+        self._member.leave()
 
     def close(self) -> None:
-        self._member.leave()
+        self.leave()
         self._pool.shutdown()
-        self.claims.clear()
         self._reader.close()
 
-    def _take_over(self, partition: Partition) -> None:
-        """Fence first: only then is what the last owner committed final."""
+    def _take_over(self, unclaimed: set[Partition]) -> None:
+        """Fence first: only then is what the last owner committed final.
+
+        Fence all first, since a transaction under one id may hold the offsets of the others.
+        """
         started_at = time.monotonic()
-        with self._surviving("take over", partition):
-            writer = Writer(self._config, self._group, partition, self._member.group_metadata)
-            task = self._restore(partition, self._member.committed(partition))
-            offset = self._within_log(partition, task.start_offset)
-            self.claims[partition] = Claim(partition, task, writer, offset, offset)
-            seconds = time.monotonic() - started_at
-            metrics.RESTORE_SECONDS.labels(self.name).observe(seconds)
-            self._log.info(
-                "took over", partition=str(partition), offset=offset, seconds=round(seconds, 3)
-            )
+        unfenced = [partition for partition in unclaimed if not self._fencing.is_fenced(partition)]
+        list(self._pool.map(self._fence, unfenced[:FENCES_A_POLL]))
+        fenced = set(filter(self._fencing.is_fenced, unclaimed))
+        if len(unfenced) > FENCES_A_POLL or not fenced:
+            return
+        gained = fenced - self.committed_offsets.keys()
+        with self._surviving("take over", fenced):
+            committed, ranges = self._member.committed(fenced), log_ranges(self._admin, fenced)
+            claim = partial(self._claim, started_at)
+            list(self._pool.map(lambda at: claim(at, committed.get(at), ranges[at]), fenced))
+        if gained := gained & self.claims.keys():
+            seconds = round(time.monotonic() - started_at, 3)
+            offsets = {str(at): self.committed_offsets[at] for at in sorted(gained)}
+            self._log.info("took over", offsets=offsets, seconds=seconds)
+        self._tick_at = 0
 
-    def _within_log(self, partition: Partition, offset: int | None) -> int:
-        first = log_offsets(self._admin, [partition], OffsetSpec.earliest())[partition]
-        end = log_offsets(self._admin, [partition], OffsetSpec.latest())[partition]
-        if offset is not None and not first <= offset <= end:
-            raise BrokerError(
-                f"the job is at offset {offset} of {partition}, which now runs from {first} to "
-                f"{end}: records fell out of retention or were deleted; {START_OVER}"
-            )
-        return first if offset is None else offset
+    def _fence(self, partition: Partition) -> None:
+        with self._surviving("take over", [partition]):
+            self._fencing.fence(partition)
 
-    def _commit(self, claim: Claim[T], outcome: Outcome) -> None:
-        with self._surviving("commit", claim.partition):
+    def _claim(
+        self, started_at: float, partition: Partition, committed: TopicPartition | None, log: range
+    ) -> None:
+        with self._surviving("take over", [partition]):
+            task = self._restore(partition, committed)
+            offset = log.start if task.start_offset is None else task.start_offset
+            if not log.start <= offset <= log.stop:
+                raise BrokerError(
+                    f"the job is at offset {offset} of {partition}, which now runs from "
+                    f"{log.start} to {log.stop}: records fell out of retention or were deleted; "
+                    f"{START_OVER}"
+                )
+            self.committed_offsets[partition] = offset
+            self.claims[partition] = Claim(partition, task, offset)
+            metrics.RESTORE_SECONDS.labels(self.name).observe(time.monotonic() - started_at)
+
+    def _commit(self, outcomes: dict[Partition, Outcome], together: list[Partition]) -> None:
+        if not (outcomes := {at: outcomes[at] for at in together if at in outcomes}):
+            return
+        with self._surviving("commit", together):
             with metrics.COMMIT_SECONDS.labels(self.name).time():
-                claim.writer.commit(outcome)
-            claim.committed_offset = outcome.offset
-            for counter, amount in outcome.tally.items():
-                counter.inc(amount)
+                self._fencing.commit(outcomes)
+            for partition, outcome in outcomes.items():
+                self.committed_offsets[partition] = outcome.offset
+                self._setbacks.settle(partition)
+                for counter, amount in outcome.tally.items():
+                    counter.inc(amount)
             metrics.LAST_PROGRESS.labels(self.name).set_to_current_time()
 
-    def _release(self, partition: Partition) -> None:
-        if self.claims.pop(partition, None):
-            self._log.info("released", partition=str(partition))
+    def _release(self, partitions: set[Partition]) -> None:
+        if claimed := partitions & self.claims.keys():
+            self._log.info("released", partitions=[str(partition) for partition in sorted(claimed)])
+        for partition in partitions:
+            self._forget(partition)
+            self._setbacks.settle(partition)
+            self.committed_offsets.pop(partition, None)
+
+    def _forget(self, partition: Partition) -> int:
+        """Returns how far it had been read."""
+        self._fencing.forget(partition)
+        claim = self.claims.pop(partition, None)
+        return claim.read_offset if claim else 0
 
     @contextmanager
-    def _surviving(self, action: str, partition: Partition | None = None) -> Iterator[None]:
-        """After a fault that can pass, gives up `partition` until the next takeover."""
+    def _surviving(self, action: str, partitions: Collection[Partition]) -> Iterator[None]:
+        """After a fault that can pass, gives up `partitions` until the next takeover."""
         try:
             yield
         except KafkaException as exception:
             error: KafkaError = exception.args[0]
-            problem = f"cannot {action} {partition or self._group}: {error.str()}"
+            subject = _named(partitions) if partitions else self._group
+            problem = f"cannot {action} {subject}: {error.str()}"
             if is_permanent(error):
                 raise BrokerError(problem) from None
-            self._log.warning("will try again", problem=problem)
-            if partition:
-                self._release(partition)
+            self._setbacks.note(action, problem, [(at, self._forget(at)) for at in partitions])
+            if partitions:
                 self._retry_at = time.monotonic() + BACKOFF_S
                 metrics.RECOVERIES.labels(self.name).inc()
+
+
+def _named(partitions: Collection[Partition]) -> str:
+    others = len(partitions) - 1
+    return f"{min(partitions)} and {others:,} more" if others else str(min(partitions))

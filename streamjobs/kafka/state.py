@@ -16,12 +16,11 @@ from streamjobs.kafka.state_records import (
     ENTRY,
     FIRST_PIECE,
     PAGE,
-    PIECE_BYTES,
     PREFIX,
     Cursor,
     Replay,
 )
-from streamjobs.kafka.topics import STATE, Partition, log_offsets, qualified
+from streamjobs.kafka.topics import PIECE_BYTES, STATE, Partition, log_offsets, qualified
 from streamjobs.kafka.transactions import Outgoing
 
 MESSAGES_A_FETCH = 2000

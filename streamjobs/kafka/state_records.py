@@ -15,7 +15,6 @@ from streamjobs.kafka.state_index import Run
 from streamjobs.kafka.topics import Partition
 
 ENTRY, PAGE = 1, 2
-PIECE_BYTES = 900_000
 CURSOR = b"cursor"
 PREFIX = struct.Struct(">BI")
 FIRST_PIECE = PREFIX.pack(ENTRY, 0)

@@ -1,7 +1,7 @@
 """A job's topics and consumer groups: their names, their settings, and setting them up."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing
 from typing import NamedTuple
 
@@ -24,6 +24,8 @@ START_OVER = "`streamjobs reset` starts it over"
 CLUSTER_DEFAULT = -1
 MAX_MESSAGE_BYTES = 1_048_588  # a broker's default
 MAX_COPY_BYTES = 64 << 20  # a dead letter or a chunk can be as large as an input message
+FRAMING_BYTES = 10_000  # around a value: a window's key, an order's id and the batch's own fields
+PIECE_BYTES = 900_000  # chunks and state entries are split to this size
 
 _SMALL_SEGMENTS = {"segment.bytes": str(32 << 20), "segment.ms": str(10 * MINUTE)}
 # Kafka must never drop these by age or size. The mine agent deletes chunks that it has used.
@@ -80,6 +82,13 @@ def log_offsets(
     return {Partition(at.topic, at.partition): got.result().offset for at, got in answers.items()}
 
 
+def log_ranges(admin: AdminClient, partitions: Collection[Partition]) -> dict[Partition, range]:
+    """The offsets that each log holds now."""
+    starts = log_offsets(admin, partitions, OffsetSpec.earliest())
+    ends = log_offsets(admin, partitions, OffsetSpec.latest())
+    return {partition: range(starts[partition], ends[partition]) for partition in partitions}
+
+
 def offset_observer(config: Job, stage: str) -> Consumer:
     """Reads a group's offsets without joining it, and without waiting for open transactions.
 
@@ -128,6 +137,11 @@ def check_topics(admin: AdminClient, config: JobConfig) -> dict[str, int]:
                     f"{counts[topic]} partitions; only `streamjobs reset` lets it change"
                 )
             _require_settings(admin, topic, required)
+    sizes = dict.fromkeys(map(str, config.mining.emit), config.output.max_record_bytes)
+    for suffix, size in (sizes | dict.fromkeys(_KEPT, PIECE_BYTES)).items():
+        if (topic := qualified(config, suffix)) in counts:
+            remedy = "" if suffix in _KEPT else ", or lower output.max_record_bytes"
+            _require_room(admin, topic, size + FRAMING_BYTES, remedy)
     return counts
 
 
@@ -193,6 +207,14 @@ def _partition_count(admin: AdminClient, topic: str) -> int:
     if found.error:
         raise KafkaException(found.error)
     return len(found.partitions)
+
+
+def _require_room(admin: AdminClient, topic: str, needed: int, other_remedy: str) -> None:
+    if (limit := int(topic_settings(admin, topic)["max.message.bytes"])) < needed:
+        raise BrokerError(
+            f"{topic} has max.message.bytes={limit}, too little for what the job writes; "
+            f"set it to {needed} or more{other_remedy}"
+        )
 
 
 def _require_settings(admin: AdminClient, topic: str, required: Mapping[str, str]) -> None:

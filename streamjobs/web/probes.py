@@ -14,8 +14,8 @@ def probes(worker: Worker) -> list[web.RouteDef]:
     disable_created_metrics()  # type: ignore[no-untyped-call]
     return [
         web.get("/metrics", _metrics),
-        _probe("/healthz", lambda: worker.healthy, "an agent has stalled"),
-        _probe("/readyz", lambda: worker.ready, "not connected, or still restoring"),
+        _probe("/healthz", lambda: None if worker.healthy else "an agent has stalled"),
+        _probe("/readyz", lambda: worker.hindrance),
     ]
 
 
@@ -24,10 +24,9 @@ async def _metrics(_: web.Request) -> web.Response:
     return web.Response(body=generate_latest(REGISTRY), headers=headers)
 
 
-def _probe(path: str, passes: Callable[[], bool], failure: str) -> web.RouteDef:
+def _probe(path: str, failure: Callable[[], str | None]) -> web.RouteDef:
     async def answer(_: web.Request) -> web.Response:
-        return (
-            web.Response(text="ok\n") if passes() else web.Response(text=f"{failure}\n", status=503)
-        )
+        reason = failure()
+        return web.Response(text=f"{reason or 'ok'}\n", status=503 if reason else 200)
 
     return web.get(path, answer)

@@ -8,19 +8,19 @@ import os
 import threading
 from contextlib import suppress
 
-from streamjobs.kafka import transactions
+from streamjobs.kafka import writer
 
 STEPS = ("fenced", "begun", "half-written", "written", "offset-sent", "committing", "committed")
 
 
 def install(folder):
-    new_producer = transactions.new_producer
+    new_producer = writer.new_producer
 
     def new_wired_producer(config, fixed):
         stage = fixed["transactional.id"].removeprefix(f"{config.name}.").partition(".")[0]
         return WiredProducer(new_producer(config, fixed), folder, stage)
 
-    transactions.new_producer = new_wired_producer
+    writer.new_producer = new_wired_producer
 
 
 def arm(folder, stage, step, signal):
@@ -68,6 +68,9 @@ class WiredProducer:
         self._reach("committing", delay_s=0.001)
         self._producer.commit_transaction(timeout_s)
         self._reach("committed")
+
+    def abort_transaction(self, timeout_s):
+        self._producer.abort_transaction(timeout_s)
 
     def _reach(self, step, delay_s=0):
         wire = self._folder / f"armed-{self._stage}-{step}"

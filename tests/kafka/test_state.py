@@ -9,7 +9,7 @@ from streamjobs.kafka.clients import BrokerError, new_producer
 from streamjobs.kafka.scan import Scan
 from streamjobs.kafka.state import StateLog
 from streamjobs.kafka.state_index import group_of
-from streamjobs.kafka.state_records import PIECE_BYTES
+from streamjobs.kafka.topics import PIECE_BYTES
 from streamjobs.kafka.transactions import Outgoing
 from tests.support.jobs import eventually
 

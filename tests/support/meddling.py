@@ -3,7 +3,7 @@
 import time
 
 from streamjobs.agents import worker
-from streamjobs.kafka import clients, transactions
+from streamjobs.kafka import clients, writer
 from streamjobs.windowing.key_window import KeyWindow
 
 
@@ -28,4 +28,4 @@ def hang_the_first_commit():
             super().send_offsets_to_transaction(*arguments)
 
     clients.Producer = HangingProducer
-    transactions.REQUEST_TIMEOUT_S = 3
+    writer.REQUEST_TIMEOUT_S = 3

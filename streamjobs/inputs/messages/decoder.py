@@ -16,12 +16,14 @@ from streamjobs.inputs.fields.documents import PARSE_ERRORS, Documents, Layout, 
 from streamjobs.inputs.fields.paths import FieldPath
 from streamjobs.inputs.fields.shape import Decoded, Rejected, Shape
 from streamjobs.inputs.fields.values import Unusable
+from streamjobs.inputs.messages.headers import headers_of
 from streamjobs.mining.store.rows import RowError, Rows
 
 __all__ = ["Decoded", "Message", "MessageDecoder", "Rejected"]
 
 # The share of bad messages is judged on at least the first, and on about the latest, this many.
 MIN_SAMPLE, RECENT_MESSAGES = 100, 10_000
+MAX_TEXT_GROWTH = 7  # of a row's bytes, when its items are written as JSON text
 
 
 class Message(Protocol):
@@ -40,6 +42,7 @@ class MessageDecoder:
         self._shape = Shape(settings)
         self._layout = Layout(self._shape)
         self._seen = self._failed = 0.0
+        self.max_transaction_bytes: int | None = None  # what the job's topics have room for
         self.registry = self._parse_raw = None
         if settings.registry:
             from streamjobs.inputs.messages.registry import Registry
@@ -68,7 +71,25 @@ class MessageDecoder:
         if events.times_ms is None:
             stamps = np.array([message.timestamp()[1] for message in messages], np.int64)
             events = replace(events, times_ms=stamps if kept is None else stamps[kept])
-        return Decoded(events, kept, rejected)
+        return self._without_oversized(Decoded(events, kept, rejected))
+
+    def _without_oversized(self, decoded: Decoded) -> Decoded:
+        """Measures a transaction in its longest form, which is as an itemset in JSON."""
+        events, kept, rejected = decoded
+        if (limit := self.max_transaction_bytes) is None:
+            return decoded
+        suspects = np.flatnonzero(np.diff(events.rows.offsets) > limit // MAX_TEXT_GROWTH)
+        if not len(suspects):
+            return decoded
+        fits = np.ones(len(events), np.bool_)
+        rows = events.rows.take(suspects).tolist()
+        fits[suspects] = [len(msgspec.json.encode(list(map(str, row)))) <= limit for row in rows]
+        indices = np.arange(len(events)) if kept is None else kept
+        detail = f"its items take over {limit:,} bytes, the max.message.bytes of the job's topics"
+        oversized = [Rejected(index, "too_large", detail) for index in indices[~fits].tolist()]
+        return Decoded(
+            events.take(np.flatnonzero(fits)), indices[fits], sorted(rejected + oversized)
+        )
 
     def _parse_all(
         self, messages: Sequence[Message]
@@ -109,7 +130,7 @@ class MessageDecoder:
                 "too_large", f"its {len(value):,} bytes are over input.max_message_bytes"
             )
         if self.registry:
-            document = self.registry.read(value, message.headers())
+            document = self.registry.read(value, headers_of(message))
             return msgspec.convert(document, self._layout.type)
         return self._parse(value)
 
@@ -149,7 +170,7 @@ class _Messages(Documents):
                 values = [message.key() for message in self._messages]
             case "$header":
                 name = header_name(path)
-                headers = (dict(message.headers() or ()) for message in self._messages)
+                headers = (dict(headers_of(message)) for message in self._messages)
                 values = [each.get(name, path.when_absent) for each in headers]
             case _:
                 return super().column(path)

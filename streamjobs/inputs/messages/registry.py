@@ -3,7 +3,6 @@
 Each message is read with the schema that wrote it, so a topic may mix versions.
 """
 
-import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,11 +19,7 @@ try:
         dual_schema_id_deserializer,
     )
     from confluent_kafka.schema_registry.serde import SchemaId
-    from confluent_kafka.serialization import (
-        MessageField,
-        SerializationContext,
-        SerializationError,
-    )
+    from confluent_kafka.serialization import MessageField, SerializationContext
 
     from streamjobs.inputs.messages.codecs import CODECS, Codec
 except ImportError:
@@ -58,7 +53,7 @@ class Registry:
         try:
             context = SerializationContext("", MessageField.VALUE, headers)
             data = dual_schema_id_deserializer(value, context, frame)
-        except (SerializationError, struct.error, EOFError, ValueError):
+        except Exception:  # as below
             raise Unusable("undecodable", "it does not start with a schema's id") from None
         codec = self._codec(frame)
         try:

@@ -1,0 +1,56 @@
+"""What the job's topics really accept, which on an existing topic is not what the job would set."""
+
+from collections.abc import Mapping
+from math import inf
+from typing import NamedTuple, Self
+
+from confluent_kafka.admin import AdminClient
+
+from streamjobs.config import JobConfig
+from streamjobs.kafka.topics import (
+    DEAD_LETTERS,
+    FRAMING_BYTES,
+    MAX_COPY_BYTES,
+    MAX_MESSAGE_BYTES,
+    STATE,
+    qualified,
+    topic_settings,
+    written_topics,
+)
+
+
+class TopicLimits(NamedTuple):
+    max_bytes: int  # of a batch of records
+    max_age_ms: float  # of a timestamp that is accepted, and leaves half of the retention
+    needs_key: bool
+
+    @classmethod
+    def of(cls, settings: Mapping[str, str]) -> Self:
+        retention_ms = int(settings.get("retention.ms", -1))
+        ages_ms = [
+            float(settings.get(f"message.timestamp.{name}.max.ms", inf))
+            for name in ("before", "difference")
+        ]
+        return cls(
+            min(int(settings.get("max.message.bytes", MAX_MESSAGE_BYTES)), MAX_COPY_BYTES),
+            min(*ages_ms, retention_ms if retention_ms >= 0 else inf) / 2,
+            "compact" in settings.get("cleanup.policy", ""),
+        )
+
+
+Limits = Mapping[str, TopicLimits]  # by topic
+
+
+def read_limits(admin: AdminClient, config: JobConfig) -> Limits:
+    return {topic: TopicLimits.of(topic_settings(admin, topic)) for topic in written_topics(config)}
+
+
+def intended_limits(config: JobConfig) -> Limits:
+    """Those of topics that the job creates."""
+    return {topic: TopicLimits.of(settings) for topic, settings in written_topics(config).items()}
+
+
+def max_transaction_bytes(config: JobConfig, limits: Limits) -> int:
+    """Neither a chunk nor a result can split a transaction's items over two messages."""
+    exempt = qualified(config, STATE), qualified(config, DEAD_LETTERS)
+    return min(limits[topic].max_bytes for topic in limits if topic not in exempt) - FRAMING_BYTES
