@@ -26,10 +26,12 @@ from benchmarks.kafka_baselines import bare_consume, hand_written_loop, plain_fa
 from benchmarks.peer import PeerWindow
 from streamjobs.agents.ingest import Ingester
 from streamjobs.formats.results import Header, parse
+from streamjobs.kafka.topics import partition_counts
 from streamjobs.kafka.writer import Writer
 from streamjobs.windowing.chunk_messages import decode_chunk
 from tests.support.broker import Cluster
 from tests.support.jobs import Job, eventually
+from tests.support.meddling import limit_descriptors
 
 PARTITIONS = 4
 HOUR_S = 3600
@@ -41,6 +43,7 @@ class Workload(NamedTuple):
     size: int
     min_support: float
     keys: int = 0
+    partitions: int = PARTITIONS  # of the input
 
     @property
     def weights(self):
@@ -74,6 +77,21 @@ def throughput(new_job, count):
                     result = f"{cpu_s / its_cpu_s:.2f}× its CPU (target: at most {target}×)"
                 name = baseline.__name__.replace("_", " ")
                 report.row(*ours, name, 1 / its_wall_s, its_cpu_s * 1e6, result)
+
+
+def partitions(new_job, count):
+    """The same messages from many input partitions, with 1,024 file descriptors."""
+    columns = "input partitions", "messages a second", "CPU µs a message", "peak MB", "result"
+    report.heading("Many input partitions", *columns)
+    walls_s = []
+    for number in (PARTITIONS, 256):
+        with new_job(workload := Workload(5, 20_000, 0.05, partitions=number)) as job:
+            _send(job, _messages(workload), count)
+            wall_s, cpu_s, peak_mb = _time_worker(job, count)
+            _check_a_last_slide(job, workload)
+        result = report.ratio(walls_s[0] / wall_s, 0.8) if walls_s else ""
+        report.row(number, 1 / wall_s, cpu_s * 1e6, peak_mb, result)
+        walls_s.append(wall_s)
 
 
 def latency(new_job, count, rate=20_000):
@@ -134,10 +152,10 @@ def _messages(workload):
 
 
 def _send(job, messages, count, rate=None):
-    started = time.monotonic()
+    started, numbers = time.monotonic(), cycle(range(len(job.ends(job.input))))
     for turn, sent in enumerate(range(0, count, 100)):
         flush = not rate and turn % 500 == 499
-        job.send(islice(messages, min(100, count - sent)), turn % PARTITIONS, flush)
+        job.send(islice(messages, min(100, count - sent)), next(numbers), flush)
         if rate:
             time.sleep(max(started + sent / rate - time.monotonic(), 0))
     job.send([])
@@ -159,6 +177,7 @@ def _time_worker(job, count):
 
 def _leave_marks(path):
     """Runs in the worker: notes both clocks at the first input, and after each commit of work."""
+    limit_descriptors(1024)
     route, commit, file = Ingester.route, Writer.commit, path.open("w", buffering=1)
 
     def mark():
@@ -215,16 +234,24 @@ def _new_job(folder, bootstrap, workload):
         window={"weights": workload.weights},
         mining={"min_support": workload.min_support},
     ) as job:
-        topics = [NewTopic(job.input + suffix, PARTITIONS) for suffix in ("", "-results")]
+        topics = [NewTopic(job.input, workload.partitions)]
+        topics.append(NewTopic(f"{job.input}-results", PARTITIONS))
         for creation in job.admin.create_topics(topics).values():
             creation.result()
+        eventually(lambda: partition_counts(job.admin, [job.input]))
         yield job
     made = [topic for topic in job.admin.list_topics().topics if topic.startswith(job.name)]
     for deletion in job.admin.delete_topics(made).values():
         deletion.result()
 
 
-PARTS = {throughput: 1_000_000, latency: 600_000, memory: 10_000_000, restore: 1_000_000}
+PARTS = {
+    throughput: 1_000_000,
+    partitions: 2_000_000,
+    latency: 600_000,
+    memory: 10_000_000,
+    restore: 1_000_000,
+}
 
 
 @click.command(help=__doc__)

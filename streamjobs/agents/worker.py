@@ -138,10 +138,9 @@ class Worker:
             raise failure
         return True
 
-    async def keys(self) -> list[str | None]:
-        """Keys of the windows that this worker owns, as of their last commit."""
-        async with self._windows_lock:
-            return [key for task in self._mine.tasks for key in task.windows.keys()]  # noqa: SIM118
+    def keys(self) -> list[str | None]:
+        """Keys of the windows that this worker owns. Does not wait for a slide."""
+        return [key for task in self._mine.tasks for key in list(task.meter.sizes)]
 
     async def window(self, key: str | None) -> Window | None:
         """A copy of a key's window at its last committed slide, whichever worker owns it."""

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from msgspec.structs import astuple
 
+from streamjobs.formats.parts import Parts
 from streamjobs.formats.results import (
     Alert,
     Changes,
@@ -44,27 +45,32 @@ class ClosedView:
 
 
 class Views:
+    """A key whose window has emptied is dropped, from each view by that view's own topic."""
+
     def __init__(self) -> None:
         self.closed: dict[Key, ClosedView] = {}
         self.frequent: dict[Key, Frequent] = {}
         self.rules: dict[Key, Rules] = {}
         self.alerts: dict[Key, dict[Identity, Alert]] = {}  # those that are firing
         self.waiting: dict[Key, Gap] = {}  # keys that are missing from `closed` since a gap
-        self._partial: dict[tuple[Key, type], SlideResult] = {}
+        self._parts = Parts[SlideResult]()
 
     def apply(self, record: Record) -> list[Record | Gap]:
         """Take a topic's next record, and return what there is to tell now."""
         if isinstance(record, Alert):
             self._apply_alert(record)
             return [record]
-        whole = self._join(record)
-        match whole:
-            case None:
-                return []
+        if not (parts := self._parts.add(type(record), record, record)):
+            return []
+        match whole := _joined(parts):
+            case Snapshot() | Changes() if _ends_its_key(whole):
+                events = self._supersede(whole)
+                self.closed.pop(whole.key, None)
+                return events
             case Snapshot():
-                return self._restart(whole, whole.itemsets, after_slide=whole.slide)
-            case Changes(slide=1):
-                return self._restart(whole, whole.added, after_slide=0)
+                return self._restart(whole, whole.itemsets)
+            case Changes(slide=1) | Changes(from_empty=True):
+                return self._restart(whole, whole.added)
             case Changes():
                 return self._advance(whole)
             case Frequent():
@@ -72,32 +78,18 @@ class Views:
             case Rules():
                 return _replace(self.rules, whole)
 
-    def _join(self, part: SlideResult) -> SlideResult | None:
-        """The whole result, once its last part is in. One that lacks a part is never whole."""
-        stream = part.key, type(part)
-        whole = self._partial.pop(stream, None)
-        if part.part == 0:
-            whole = part
-        elif whole and (whole.slide, whole.part + 1) == (part.slide, part.part):
-            whole.part = part.part
-            for joined, more in zip(astuple(whole), astuple(part), strict=True):
-                if isinstance(joined, list):
-                    joined += more
-        else:
-            return None
-        if whole.part + 1 == whole.parts:
-            return whole
-        self._partial[stream] = whole
-        return None
+    def _restart(self, record: Snapshot | Changes, itemsets: list[Itemset]) -> list[Record | Gap]:
+        """A snapshot, or a change from an empty window, has every closed set and needs no past."""
+        events = self._supersede(record)
+        self._show(record, {itemset.items: itemset for itemset in itemsets})
+        return events
 
-    def _restart(
-        self, record: Snapshot | Changes, itemsets: list[Itemset], after_slide: int
-    ) -> list[Record | Gap]:
-        """A snapshot, or a key's first slide, holds every closed set and needs no past."""
+    def _supersede(self, record: Snapshot | Changes) -> list[Record | Gap]:
+        """The events of a record that settles the key's closed sets, whatever came before."""
         view = self.closed.get(record.key)
         self.waiting.pop(record.key, None)
-        self._show(record, {itemset.items: itemset for itemset in itemsets})
-        if view and view.slide != after_slide:
+        expected_slide = record.slide if isinstance(record, Snapshot) else record.slide - 1
+        if view and view.slide != expected_slide:
             return [Gap(record.key, view.slide, record.slide), record]
         return [record]
 
@@ -131,8 +123,24 @@ class Views:
             del self.alerts[alert.key]
 
 
+def _joined(parts: list[SlideResult]) -> SlideResult:
+    whole, *others = parts
+    for part in others:
+        whole.part = part.part
+        for joined, more in zip(astuple(whole), astuple(part), strict=True):
+            if isinstance(joined, list):
+                joined += more
+    return whole
+
+
+def _ends_its_key(result: SlideResult) -> bool:
+    return result.key is not None and not result.window.transactions
+
+
 def _replace(latest: dict[Key, Restated], result: Restated) -> list[Record | Gap]:
     last, latest[result.key] = latest.get(result.key), result
+    if _ends_its_key(result):
+        del latest[result.key]
     if last and last.slide + 1 != result.slide:
         return [Gap(result.key, last.slide, result.slide), result]
     return [result]

@@ -207,9 +207,12 @@ class Stage(Generic[T]):
             return
         gained = fenced - self.committed_offsets.keys()
         with self._surviving("take over", fenced):
-            committed, ranges = self._member.committed(fenced), log_ranges(self._admin, fenced)
-            claim = partial(self._claim, started_at)
-            list(self._pool.map(lambda at: claim(at, committed.get(at), ranges[at]), fenced))
+            restore = partial(self._restored, self._member.committed(fenced))
+            tasks = dict(filter(None, self._pool.map(restore, fenced)))
+            # Only now, since the state that a replaced worker restores may still be moving on.
+            for partition, log in log_ranges(self._admin, tasks).items():
+                self._claim(partition, tasks[partition], log)
+                metrics.RESTORE_SECONDS.labels(self.name).observe(time.monotonic() - started_at)
         if gained := gained & self.claims.keys():
             seconds = round(time.monotonic() - started_at, 3)
             offsets = {str(at): self.committed_offsets[at] for at in sorted(gained)}
@@ -220,21 +223,22 @@ class Stage(Generic[T]):
         with self._surviving("take over", [partition]):
             self._fencing.fence(partition)
 
-    def _claim(
-        self, started_at: float, partition: Partition, committed: TopicPartition | None, log: range
-    ) -> None:
+    def _restored(
+        self, committed: Mapping[Partition, TopicPartition], partition: Partition
+    ) -> tuple[Partition, T] | None:
         with self._surviving("take over", [partition]):
-            task = self._restore(partition, committed)
-            offset = log.start if task.start_offset is None else task.start_offset
-            if not log.start <= offset <= log.stop:
-                raise BrokerError(
-                    f"the job is at offset {offset} of {partition}, which now runs from "
-                    f"{log.start} to {log.stop}: records fell out of retention or were deleted; "
-                    f"{START_OVER}"
-                )
-            self.committed_offsets[partition] = offset
-            self.claims[partition] = Claim(partition, task, offset)
-            metrics.RESTORE_SECONDS.labels(self.name).observe(time.monotonic() - started_at)
+            return partition, self._restore(partition, committed.get(partition))
+        return None
+
+    def _claim(self, partition: Partition, task: T, log: range) -> None:
+        offset = log.start if task.start_offset is None else task.start_offset
+        if not log.start <= offset <= log.stop:
+            raise BrokerError(
+                f"the job is at offset {offset} of {partition}, which now runs from {log.start} to "
+                f"{log.stop}: records fell out of retention or were deleted; {START_OVER}"
+            )
+        self.committed_offsets[partition] = offset
+        self.claims[partition] = Claim(partition, task, offset)
 
     def _commit(self, outcomes: dict[Partition, Outcome], together: list[Partition]) -> None:
         if not (outcomes := {at: outcomes[at] for at in together if at in outcomes}):

@@ -35,7 +35,7 @@ class Subscriber:
         with Subscriber("baskets", {"bootstrap.servers": "127.0.0.1:9092"}) as subscriber:
             for event in subscriber:
                 if isinstance(event, Changes):
-                    print(event.added, len(subscriber.closed[event.key].itemsets))
+                    print(event.added, subscriber.closed.get(event.key))
 
     It catches up in silence from each key's latest snapshot, so the first event is `CaughtUp`.
     With `history`, it reads all that the topics retain and gives the events of that too.
@@ -81,7 +81,7 @@ class Subscriber:
 
     @property
     def closed(self) -> Mapping[Key, ClosedView]:
-        """Each key's closed sets. A key is never here with wrong ones: after a gap it is absent."""
+        """Each key's closed sets. A key is absent after a gap, and while its window is empty."""
         return self._views.closed
 
     @property

@@ -73,7 +73,7 @@ class Explorer:
     async def _job(self, _: web.Request) -> web.Response:
         config, schedule = self._config, self._config.window.schedule
         self._latest.follow()
-        keys = {*await self._worker.keys(), *self._latest.keys()}
+        keys = {*self._worker.keys(), *self._latest.keys()}
         weights = schedule.weights[:WEIGHTS_LISTED].tolist()
         return _json(
             name=config.name,

@@ -1,13 +1,16 @@
 """What the job last published for each key, whichever worker published it."""
 
 import time
+from collections import OrderedDict, deque
 from contextlib import closing
+from itertools import islice
 from threading import Thread
 
 import structlog
 
 from streamjobs.config import MINUTE, JobConfig
 from streamjobs.errors import StreamjobsError
+from streamjobs.formats.parts import Parts
 from streamjobs.formats.results import Alert, Changes, Header, Key, decode, parse
 from streamjobs.formats.views import Views
 from streamjobs.kafka.feed import FETCH_TIMEOUT_S, Feed
@@ -15,6 +18,9 @@ from streamjobs.kafka.feed import FETCH_TIMEOUT_S, Feed
 LOOKBACK_MS = MINUTE
 LINGER_S = 30
 STOP_WAIT_S = 2
+# Past these, the keys that have gone longest without a record are forgotten, but not those in view.
+MAX_KEYS, MAX_BYTES = 10_000, 64 << 20
+KEYS_IN_VIEW = 16
 
 log = structlog.get_logger()
 
@@ -29,6 +35,7 @@ class Latest:
         self._config = config
         self._wanted_until = 0.0
         self._thread: Thread | None = None
+        self._in_view: deque[Key] = deque(maxlen=KEYS_IN_VIEW)
         self._forget()
 
     def keys(self) -> list[Key]:
@@ -36,6 +43,8 @@ class Latest:
 
     def changes(self, key: Key) -> list[Changes]:
         """The parts of the key's last slide."""
+        if key not in self._in_view:
+            self._in_view.append(key)
         return [parse(part, Changes) for part in self._changes.get(key, [])]
 
     def alerts(self, key: Key) -> list[Alert]:
@@ -70,16 +79,27 @@ class Latest:
 
     def _note(self, value: bytes) -> None:
         header = parse(value, Header)
-        self._changes.setdefault(header.key, [])
+        changes = self._changes.get(header.key, [])
         if header.type == "alert" and (alert := decode(value)):
             self._views.apply(alert)
-        elif header.type == "closed":
-            earlier = self._partial.pop(header.key, []) if header.part else []
-            parts = [*earlier, value]
-            (self._changes if len(parts) == header.parts else self._partial)[header.key] = parts
+        elif header.type == "closed" and (parts := self._parts.add(header.type, header, value)):
+            self._bytes += sum(map(len, parts)) - sum(map(len, changes))
+            changes = parts
+        self._changes[header.key] = changes
+        self._changes.move_to_end(header.key)
+        self._trim()
+
+    def _trim(self) -> None:
+        changes = self._changes
+        while len(changes) > MAX_KEYS or self._bytes > MAX_BYTES:
+            spared = {*self._in_view, next(reversed(changes))}
+            if not (oldest := list(islice((key for key in changes if key not in spared), 1))):
+                return
+            self._bytes -= sum(map(len, changes.pop(oldest[0])))
 
     def _forget(self) -> None:
         self.caught_up = False
         self._views = Views()
-        self._changes: dict[Key, list[bytes]] = {}
-        self._partial: dict[Key, list[bytes]] = {}
+        self._changes: OrderedDict[Key, list[bytes]] = OrderedDict()
+        self._bytes = 0
+        self._parts = Parts[bytes]()

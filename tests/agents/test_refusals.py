@@ -30,6 +30,7 @@ def stopped_job(new_job):
         ({"input": {"topics": ["no-such-topic"]}}, "no-such-topic does not exist"),
         ({"kafka": {"isolation.level": "read_uncommitted"}}, "isolation.level"),
         ({"kafka": {"topic.acks": 1}}, "acks"),
+        ({"kafka": {"group.instance.id": "worker-0"}}, "group.instance.id"),
         ({"kafka": {"no.such.property": 1}}, "no.such.property"),
     ],
 )
@@ -66,6 +67,15 @@ def test_a_state_topic_that_can_expire_is_refused(new_job, new_topic):
     job = new_job()
     new_topic(".state", partitions=4)
     assert "cleanup.policy" in job.start().failure()
+
+
+@pytest.mark.parametrize("suffix", [".chunks", ".closed"])
+def test_a_topic_with_too_little_room_is_refused_by_check_too(new_job, new_topic, suffix):
+    job = new_job()
+    topic = new_topic(suffix, 4, {"max.message.bytes": "500000", "retention.ms": "-1"})
+    cause = f"{topic} has max.message.bytes=500000"
+    assert cause in job.start().failure()
+    assert cause in CliRunner().invoke(main, ["check", str(job.path)]).output
 
 
 def test_lost_state_is_refused_whether_its_topic_is_gone_or_empty(stopped_job, admin):

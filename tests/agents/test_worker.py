@@ -20,7 +20,14 @@ from streamjobs.config import load
 from tests.support.baskets import baskets, batched, expected_slides
 from tests.support.brute_force import as_dict
 from tests.support.jobs import eventually
-from tests.support.meddling import hang_the_first_commit, purge_often, slow_slides
+from tests.support.meddling import (
+    fail_commits_while,
+    hang_in_mine,
+    hang_the_first_commit,
+    limit_descriptors,
+    purge_often,
+    slow_slides,
+)
 
 
 def test_slides_equal_brute_force_across_a_restart_in_mid_batch(new_job):
@@ -142,6 +149,55 @@ def test_a_slide_may_outlast_the_session_and_transaction_timeouts(new_job):
         time.sleep(0.5)
     assert job.slides() == {None: expected_slides(batched(rows))}
     assert "released" not in worker.log
+
+
+def test_a_long_slide_holds_up_neither_queries_nor_a_stop(new_job):
+    job, rows = new_job(kafka={"session.timeout.ms": 300_000}), baskets(20)
+    job.send(rows[:10])
+    worker = job.start()
+    job.catch_up()
+    worker.stop()
+    worker = job.start(prepare=partial(hang_in_mine, hanging := job.folder / "hanging"))
+    job.send(rows[10:])
+    eventually(hanging.exists)
+    assert worker.get("/api/job")[0] == 200
+    assert json.loads(worker.get("/api/query")[1])["slide"] == 1
+    worker.stop()
+    assert "giving up" in worker.log
+    job.start()
+    job.catch_up()  # long before the session's end, so it has left its groups
+    assert job.slides() == {None: expected_slides(batched(rows))}
+
+
+def test_256_input_partitions_take_few_descriptors_and_no_commits_when_idle(new_job):
+    job = new_job(partitions=256, input={"key": "store"}, batch={"size": 1})
+    for partition in range(256):
+        job.send([{"store": partition, "items": ["a"]}], partition, flush=partition == 255)
+    worker = job.start(prepare=partial(limit_descriptors, 400))
+    job.catch_up()
+    eventually(lambda: worker.is_ready() and worker.metric("slides_total") == 256)
+    commits = worker.metric("commit_seconds_count", stage="ingest")
+    time.sleep(1.5)
+    assert worker.metric("commit_seconds_count", stage="ingest") == commits < 64
+    assert not worker.metric("recoveries_total")
+    worker.stop()
+    assert len(job.slides()) == 256
+
+
+def test_a_worker_that_cannot_commit_is_not_ready_and_says_why(new_job):
+    job, rows = new_job(), baskets(10)
+    job.send(rows)
+    (outage := job.folder / "outage").touch()
+    worker = job.start(prepare=partial(fail_commits_while, outage))
+    eventually(lambda: worker.metric("recoveries_total") >= 3)
+    status, reason = worker.get("/readyz")
+    assert status == 503 and f"cannot commit {job.input}-0" in reason
+    assert worker.metric("consumer_lag", stage="ingest") == 10
+    assert worker.log.count("will try again") < worker.metric("recoveries_total")
+    outage.unlink()
+    job.catch_up()
+    eventually(worker.is_ready)
+    assert job.slides() == {None: expected_slides(batched(rows))}
 
 
 def test_health_fails_when_an_agent_hangs(new_job):

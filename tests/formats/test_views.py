@@ -42,9 +42,9 @@ def test_joining_before_the_last_snapshot_gives_the_last_slide(slides, data):
 
 
 def test_parts_come_out_as_one_record():
-    (changes,) = apply(Views(), closed_topic([{("a",): 1, ("b",): 2, ("c",): 3}]))
-    assert changes.parts == 3
-    assert changes.added == [Itemset(("a",), 1, 1), Itemset(("b",), 2, 2), Itemset(("c",), 3, 3)]
+    (whole,) = apply(Views(), closed_topic([{("a",): 1, ("b",): 2, ("c",): 3}]))
+    assert whole.parts == 3
+    assert whole.added == [Itemset(("a",), 1, 1), Itemset(("b",), 2, 2), Itemset(("c",), 3, 3)]
 
 
 def test_a_missed_slide_is_told_once_and_a_snapshot_mends_it():
@@ -65,9 +65,60 @@ def test_a_gap_in_one_key_leaves_the_others_alone():
 def test_a_job_that_starts_over_is_a_gap_and_replaces_the_view():
     views = Views()
     apply(views, closed_topic([{("a",): 1}, {("a",): 2}]))
-    gap, changes = apply(views, closed_topic([{("b",): 1}]))
-    assert (gap, type(changes)) == (Gap(None, 2, 1), Changes)
+    gap, first = apply(views, closed_topic([{("b",): 1}]))
+    assert (gap, type(first)) == (Gap(None, 2, 1), Changes)
     assert counts_of(views.closed[None]) == {("b",): 1}
+
+
+def emptied(each):
+    return each | {"window": each["window"] | {"transactions": 0}}
+
+
+def changes(slide, key="north", added="", removed="", **fields):
+    lists = {
+        name: [{"items": [item], "count": 1, "support": 1.0} for item in items]
+        for name, items in {"added": added, "updated": "", "removed": removed}.items()
+    }
+    return record("closed", slide, key, **lists) | fields
+
+
+@pytest.mark.parametrize(("slide", "fields"), [(3, {"from_empty": True}), (1, {})])
+def test_an_emptied_key_is_dropped_and_returns_with_no_gap(slide, fields):
+    views = Views()
+    events = apply(views, [changes(1, added="a"), emptied(changes(2, removed="a"))])
+    assert [event.slide for event in events] == [1, 2] and not views.closed
+    (event,) = apply(views, [changes(slide, added="b", **fields)])
+    assert type(event) is Changes and counts_of(views.closed["north"]) == {("b",): 1}
+
+
+def test_an_emptied_key_waits_for_no_snapshot():
+    views = Views()
+    events = apply(views, [changes(4, added="a"), emptied(changes(5, removed="a"))])
+    assert [type(event) for event in events] == [Gap, Changes]
+    assert not views.waiting and not views.closed
+
+
+def test_a_missed_emptying_is_a_gap_that_the_return_mends():
+    views = Views()
+    events = apply(views, [changes(1, added="a"), changes(3, added="b", from_empty=True)])
+    assert events[1] == Gap("north", 1, 3)
+    assert counts_of(views.closed["north"]) == {("b",): 1}
+
+
+def test_the_global_window_stays_when_it_is_empty():
+    views = Views()
+    apply(views, [changes(1, None, added="a"), emptied(changes(2, None, removed="a"))])
+    apply(views, [emptied(record("frequent", 2, itemsets=[]))])
+    assert views.closed[None].slide == views.frequent[None].slide == 2
+
+
+def test_each_topic_drops_an_emptied_key_at_its_own_pace():
+    views = Views()
+    restated = [record("frequent", 2, "north", itemsets=[]), record("rules", 2, "north", rules=[])]
+    ended = [emptied(each | {"slide": 3}) for each in restated]
+    events = apply(views, [changes(1, added="a"), *restated, *ended, changes(2, added="b")])
+    assert not views.frequent and not views.rules and views.closed["north"].slide == 2
+    assert len(events) == 6
 
 
 def test_a_missed_frequent_slide_is_a_gap():
