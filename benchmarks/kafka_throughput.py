@@ -152,7 +152,8 @@ def _messages(workload):
 
 
 def _send(job, messages, count, rate=None):
-    started, numbers = time.monotonic(), cycle(range(len(job.ends(job.input))))
+    numbers = cycle(range(partition_counts(job.admin, [job.input])[job.input]))
+    started = time.monotonic()
     for turn, sent in enumerate(range(0, count, 100)):
         flush = not rate and turn % 500 == 499
         job.send(islice(messages, min(100, count - sent)), next(numbers), flush)

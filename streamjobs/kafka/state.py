@@ -20,10 +20,18 @@ from streamjobs.kafka.state_records import (
     Cursor,
     Replay,
 )
-from streamjobs.kafka.topics import PIECE_BYTES, STATE, Partition, log_offsets, qualified
+from streamjobs.kafka.topics import (
+    PIECE_BYTES,
+    STATE,
+    Partition,
+    log_offsets,
+    qualified,
+    settled_end,
+)
 from streamjobs.kafka.transactions import Outgoing
 
 MESSAGES_A_FETCH = 2000
+OPEN_TRANSACTION_WAIT_S = 2
 _READING = {
     "fetch.wait.max.ms": 1,
     "fetch.queue.backoff.ms": 1,
@@ -52,7 +60,7 @@ class StateLog:
     def read(self, admin: AdminClient) -> dict[bytes, bytes]:
         """The entries as of a commit no older than this call. Blocks."""
         replay, index = Replay(self.partition), IndexWriter()
-        if end := self._end(admin):
+        if end := log_offsets(admin, [self.partition], OffsetSpec.latest())[self.partition]:
             with self._scan(_READING) as scan:
                 scan.start({self.partition: OFFSET_BEGINNING}, {self.partition: end})
                 for messages in scan.rest():
@@ -65,9 +73,12 @@ class StateLog:
         return entries
 
     def read_groups(self, admin: AdminClient, groups: Collection[bytes]) -> dict[bytes, bytes]:
-        """As `read`, but only the entries named `<group>/…`, and at the cost of only those."""
+        """As `read`, but only the entries named `<group>/…`, and at the cost of only those.
+
+        It does not wait for a slow commit, or for one that a dead owner left open.
+        """
         replay, wanted = Replay(self.partition), set(groups)
-        if end := self._end(admin):
+        if end := settled_end(admin, self.partition, OPEN_TRANSACTION_WAIT_S):
             with self._scan(_SEEKING) as scan:
                 for messages in Lookup(scan, self.partition, end).messages(wanted):
                     replay.apply(
@@ -127,9 +138,6 @@ class StateLog:
         unused, self._page_keys = self._page_keys.difference(page_keys), set(page_keys)
         added = dict(zip(page_keys[-len(pages) :], pages, strict=True))
         return {**dict.fromkeys(unused), **records, **added}
-
-    def _end(self, admin: AdminClient) -> int:
-        return log_offsets(admin, [self.partition], OffsetSpec.latest())[self.partition]
 
     def _scan(self, tuning: Properties) -> AbstractContextManager[Scan]:
         return closing(Scan(self._config, tuning, MESSAGES_A_FETCH, whole_commits=True))

@@ -71,15 +71,32 @@ def partition_counts(admin: AdminClient, topics: Iterable[str]) -> dict[str, int
 
 
 def log_offsets(
-    admin: AdminClient, partitions: Iterable[Partition], which: OffsetSpec
+    admin: AdminClient,
+    partitions: Iterable[Partition],
+    which: OffsetSpec,
+    isolation: IsolationLevel = IsolationLevel.READ_UNCOMMITTED,
 ) -> dict[Partition, int]:
-    """Where logs start or end, asked of their leaders. An end counts open transactions too."""
+    """Where logs start or end, asked of their leaders. By default, open transactions count."""
     if not (request := {TopicPartition(*partition): which for partition in partitions}):
         return {}
     answers = admin.list_offsets(
-        request, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=REQUEST_TIMEOUT_S
+        request, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT_S
     )
     return {Partition(at.topic, at.partition): got.result().offset for at, got in answers.items()}
+
+
+def settled_end(admin: AdminClient, partition: Partition, wait_s: float) -> int:
+    """Where the log ends now or, if a transaction stays open for `wait_s`, where that begins.
+
+    A commit shows a moment after its writer has been told of it, hence the wait.
+    """
+    end = log_offsets(admin, [partition], latest := OffsetSpec.latest())[partition]
+    deadline = time.monotonic() + wait_s
+    while True:
+        stable = log_offsets(admin, [partition], latest, IsolationLevel.READ_COMMITTED)[partition]
+        if stable >= end or time.monotonic() > deadline:
+            return stable
+        time.sleep(0.01)
 
 
 def log_ranges(admin: AdminClient, partitions: Collection[Partition]) -> dict[Partition, range]:

@@ -103,6 +103,14 @@ def test_state_of_another_version_is_refused(config, admin, store):
         StateLog(config, 0).read_groups(admin, [b"a"])
 
 
+def test_a_transaction_that_stays_open_does_not_hold_up_a_group(config, admin, store, monkeypatch):
+    monkeypatch.setattr("streamjobs.kafka.state.OPEN_TRANSACTION_WAIT_S", 0.1)
+    state = owner_of(config, admin)
+    store(state.write({b"a/0": b"committed"}, 1))
+    store(state.write({b"a/0": b"open"}, 2), end=lambda: None)
+    assert StateLog(config, 0).read_groups(admin, [b"a"]) == {b"a/0": b"committed"}
+
+
 def test_a_log_with_no_index_is_read_and_gains_one_at_its_next_commit(
     config, admin, store, fetched
 ):
