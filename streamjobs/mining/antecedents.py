@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from streamjobs.mining.native import messagepack
 from streamjobs.mining.native.intrinsics import float_bits
-from streamjobs.mining.native.jit import Bytes, Int32s, Int64s, inline, kernel
+from streamjobs.mining.native.jit import Bytes, Int32s, Int64s, inline, long_kernel
 from streamjobs.mining.packing import items_size, write_items
 from streamjobs.mining.search.comparison import slots_for
 from streamjobs.mining.search.table import Table, item_key
@@ -17,7 +17,7 @@ _SUBSET = np.dtype([("start", "i4"), ("length", "i4"), ("skipped", "i4"), ("key"
 _MOST_BESIDE_LABELS = 42  # two array headers, a count and three floats
 
 
-@kernel
+@long_kernel
 def find_antecedents(
     table: Table, wanted: NDArray[np.bool_], may_be_hidden: bool
 ) -> tuple[Int64s, Int32s, Int32s, Int64s]:
@@ -76,7 +76,7 @@ def _slot_of(slots: Int32s, subsets: NDArray[np.void], items: Int32s, index: int
     return int(slot)
 
 
-@kernel
+@long_kernel
 def without(table: Table, rows: Int32s, cells: Int64s) -> Transactions:
     """The set of each row, without the item at its cell."""
     size = 0
@@ -95,7 +95,7 @@ def without(table: Table, rows: Int32s, cells: Int64s) -> Transactions:
     return Transactions(items[:end], ends)
 
 
-@kernel
+@long_kernel
 def pack_rules(
     vocabulary: Vocabulary,
     antecedents: Transactions,

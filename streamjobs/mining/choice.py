@@ -10,7 +10,7 @@ from streamjobs.mining.methods.ledger import Ledger, Overflow
 from streamjobs.mining.question import Question
 from streamjobs.mining.results import ClosedChanges, Itemsets, Reading
 from streamjobs.mining.search.comparison import Published, compare
-from streamjobs.mining.search.depth_first import NEVER
+from streamjobs.mining.search.depth_first import COUNTED_DEPTH, NEVER
 from streamjobs.mining.search.table import NO_COUNTS, NO_INDICES, NODE, WHOLE, Nodes, Table, select
 from streamjobs.mining.store.counted import MAX_TRANSACTIONS
 from streamjobs.mining.store.transaction_log import Window
@@ -61,6 +61,8 @@ class Slider:
         possible = self._last and question.schedule.uniform and question.floor >= self._floor
         # It counts the leaving rows too, and finds the entering ones at the end of the log.
         possible = possible and window.leaving <= MAX_TRANSACTIONS and not window.reordered
+        # Nor does it meet the short sets that count toward a bound.
+        possible = possible and question.criteria.min_length <= COUNTED_DEPTH
         if possible and self._is_cheaper_by_transaction():
             if self._constructive is None:
                 self._constructive = ConstructiveSet(self._window, self._last, self._floor)
@@ -88,7 +90,7 @@ class Slider:
         capacity = _LEDGER_COUNTS_PER_CELL * window.cells // max(question.size.batches, 1)
         self._ledger = self._ledger or Ledger(window)
         try:
-            itemsets = self._ledger.slide(question, min(capacity, question.budget))
+            itemsets = self._ledger.slide(question, min(capacity, question.bounds.sets))
         except Overflow:
             self._ledger_resumes = window.appended + question.size.batches
             return None

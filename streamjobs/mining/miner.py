@@ -295,4 +295,5 @@ def warm_up() -> None:
     Ledger(miner._window).slide(miner._question(), capacity=10)
     miner.counts(slide.closed)
     slide.changes.updated.pack()
+    Miner(batches=1, min_support=0, max_itemsets=1).push([range(20)]).closed.top(1)
     Rows.from_bytes(bytes(Rows.of([["a"]]).take([0]).merge([0]))).check_text()

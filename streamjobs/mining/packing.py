@@ -3,7 +3,13 @@
 import numpy as np
 
 from streamjobs.mining.native import messagepack
-from streamjobs.mining.native.intrinsics import float_bits, load_word, store_word
+from streamjobs.mining.native.intrinsics import (
+    float_bits,
+    load_word,
+    release_gil,
+    restore_gil,
+    store_word,
+)
 from streamjobs.mining.native.jit import Bytes, Int32s, Int64s, direct, hot_loop, inline, kernel
 from streamjobs.mining.search.expansion import expand
 from streamjobs.mining.search.table import Nodes, Table, select
@@ -23,20 +29,27 @@ _MOST_BESIDE_ITEMS = 44
 def spell_out(vocabulary: Vocabulary, chosen: Nodes) -> Table:
     """One node for each set, its items in the order of their text. The keys are of no use."""
     table = select(chosen)
+    ids, ranks = rank_by_text(vocabulary, table.items)
+    _translate(table.items, ranks)
+    flat = expand(table, chosen.min_length, chosen.max_length)
+    _translate(flat.items, ids)
+    return flat
+
+
+@kernel
+def rank_by_text(vocabulary: Vocabulary, items: Int32s) -> tuple[Int32s, Int32s]:
+    """The different ids among these in the order of their text, and by id the place in that."""
     keys = np.empty(len(vocabulary.entries), np.int64)
     ranks = np.zeros(len(vocabulary.entries), np.int32)
-    ids, distinct = np.empty(min(len(table.items), len(ranks)), np.int32), 0
-    for item in table.items:
+    ids, distinct = np.empty(min(len(items), len(ranks)), np.int32), 0
+    for item in items:
         if not ranks[item]:
             ranks[item], keys[item], ids[distinct] = 1, text_key(vocabulary, item), item
             distinct += 1
     ids = sort_items(vocabulary, ids[:distinct], keys)
     for rank, item in enumerate(ids):
         ranks[item] = rank
-    _translate(table.items, ranks)
-    flat = expand(table, chosen.min_length, chosen.max_length)
-    _translate(flat.items, ids)
-    return flat
+    return ids, ranks
 
 
 @hot_loop
@@ -54,7 +67,9 @@ def pack(
     size = len(flat.nodes) * _MOST_BESIDE_ITEMS + 2 * messagepack.SLACK
     size += items_size(vocabulary, flat.items, 0, len(flat.items))
     data, offsets = np.empty(size, np.uint8), np.empty(len(flat.nodes) + 1, np.int64)
+    gil = release_gil(len(flat.items))
     _pack(vocabulary, flat, numerator, denominator, data, offsets)
+    restore_gil(gil)
     return data[: offsets[-1]], offsets
 
 
@@ -90,9 +105,11 @@ def pack_rows(vocabulary: Vocabulary, rows: Transactions) -> tuple[Bytes, Int64s
     items, ends = rows
     size = items_size(vocabulary, items, ends[0], ends[-1]) + 5 * len(ends) + messagepack.SLACK
     data, offsets = np.empty(size, np.uint8), np.zeros(len(ends), np.int64)
+    gil = release_gil(ends[-1] - ends[0])
     for row in range(len(ends) - 1):
         at = offsets[row]
         offsets[row + 1] = write_items(vocabulary, items, ends[row], ends[row + 1], data, at)
+    restore_gil(gil)
     return data, offsets
 
 

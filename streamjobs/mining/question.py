@@ -8,15 +8,16 @@ import numpy as np
 
 from streamjobs.errors import LimitError
 from streamjobs.mining.methods import afresh
-from streamjobs.mining.methods.afresh import Effort, Selection
+from streamjobs.mining.methods.afresh import Effort, Task
 from streamjobs.mining.native.jit import Int32s, Int64s
 from streamjobs.mining.options import MAX_INT64, Criteria, Schedule
 from streamjobs.mining.results import Itemsets, Reading, WindowSize
 from streamjobs.mining.search import matrix
+from streamjobs.mining.search.bounds import Bounds
 from streamjobs.mining.search.counting import count_by_batch
 from streamjobs.mining.search.depth_first import NEVER, Goal
 from streamjobs.mining.search.matrix import SHARED_WORD_COST, Matrix, Shaping
-from streamjobs.mining.search.table import NO_COUNTS, WHOLE, Nodes, Table
+from streamjobs.mining.search.selection import Selection
 from streamjobs.mining.store.rows import Rows
 from streamjobs.mining.store.transaction_log import Transactions, Window
 from streamjobs.mining.store.vocabulary import look_up
@@ -33,6 +34,15 @@ def weigh(schedule: Schedule, sizes: Sequence[int]) -> tuple[Int64s, int]:
     return weights, total
 
 
+def _least_support(count: int, weights: Int64s, sizes: Sequence[int]) -> int:
+    """The weight of the lightest `count` transactions. Any that are lacking weigh the most."""
+    support = 0
+    for weight, size in sorted(zip(weights.tolist(), sizes, strict=True)):
+        taken = min(size, count)
+        support, count = support + taken * weight, count - taken
+    return support + count * int(weights.max(initial=1))
+
+
 class Question:
     """The newest `batches` of a window, a schedule and criteria."""
 
@@ -41,19 +51,27 @@ class Question:
         if schedule.uniform and batches == len(window.batch_sizes):
             self._rows, self._weights = [len(window)], schedule.weights[:1]
             transactions = total = window.transactions
+            sizes = [transactions]
         else:
             self._rows = list(islice(window.batch_rows, batches))
             sizes = list(islice(window.batch_sizes, batches))
             self._weights, total = weigh(schedule, sizes)
             transactions = sum(sizes)
-        self.total, self.budget = total, criteria.budget(transactions)
-        self._unit = numerator, denominator = schedule.unit.as_integer_ratio()
+        self.total, self.bounds = (
+            total,
+            Bounds.of(criteria.budget(transactions), int(criteria.min_length)),
+        )
+        numerator, denominator = schedule.unit.as_integer_ratio()
+        self._unit = float(numerator), float(denominator)
         share, out_of = criteria.min_ratio.as_integer_ratio()
         self.size = WindowSize(batches, transactions, total * numerator / denominator)
-        self._threshold = share * total * numerator / (out_of * denominator)
-        # No set with enough transactions can have less support than the lightest of them.
-        by_count = min(criteria.min_count * schedule.lightest, total + 1)
-        self.floor = max(-(-share * total // out_of), by_count)
+        by_share, min_count = -(-share * total // out_of), int(criteria.min_count)
+        by_count = 0
+        if min_count > 1 and min_count * schedule.heaviest > by_share:
+            by_count = _least_support(min_count, self._weights, sizes)
+        self.floor = max(by_share, min(max(by_count, schedule.lightest), total + 1))
+        exact = share * total * numerator / (out_of * denominator)
+        self._threshold = max(min(exact, self._as_support(by_share)), self._as_support(by_count))
         self.plain_reading = self.reading(self.floor)  # of an output that nothing has cut
 
     def still_stands(self) -> bool:
@@ -74,13 +92,13 @@ class Question:
     def goal(self, outputs: Sequence[str], max_work: int = NEVER, floor: int = 0) -> Goal:
         criteria, floor = self.criteria, floor or self.floor
         return Goal(
-            floor if "frequent" in outputs else NEVER,
-            floor if "closed" in outputs else NEVER,
-            int(criteria.min_count),
-            int(criteria.min_length),
-            int(criteria.max_length or NEVER),
-            int(criteria.maximal),
-            max_work,
+            frequent_floor=floor if "frequent" in outputs else NEVER,
+            closed_floor=floor if "closed" in outputs else NEVER,
+            min_count=int(criteria.min_count),
+            min_length=int(criteria.min_length),
+            max_length=int(criteria.max_length or NEVER),
+            maximal=bool(criteria.maximal),
+            max_work=int(max_work),
         )
 
     def shaping(self) -> Shaping:
@@ -88,12 +106,13 @@ class Question:
         return Shaping(self.ids(exclude), self.ids(require)) if exclude or require else _UNSHAPED
 
     def reading(self, floor: int, truncated: bool = False) -> Reading:
+        threshold = self._threshold if floor == self.floor else self._as_support(floor)
+        return Reading(self._window.vocabulary, *self._unit, threshold, truncated)
+
+    def _as_support(self, floor: int) -> float:
+        """Rounded just as the supports of sets are, so that none of them is under its threshold."""
         numerator, denominator = self._unit
-        threshold = floor * numerator / denominator
-        if floor == self.floor:
-            threshold = self._threshold
-        vocabulary = self._window.vocabulary
-        return Reading(vocabulary, float(numerator), float(denominator), threshold, truncated)
+        return floor * numerator / denominator
 
     def answer(self, last: Effort, max_work: int = NEVER) -> tuple[dict[str, Itemsets], Effort]:
         """Mine the window from scratch. Raises `LimitError` past `max_work`."""
@@ -104,14 +123,12 @@ class Question:
         guess = last.floor * 4 // 5
         for floor in (guess, self.floor) if guess > self.floor else (self.floor,):
             goal = self.goal(outputs, max_work, floor)
-            mined = afresh.mine(self._matrix(floor), goal, self.budget, self.criteria.top_k, last)
+            entries, top_k = self._window.vocabulary.entries, self.criteria.top_k
+            mined = afresh.mine(Task(self._matrix, entries, goal, self.bounds, top_k), last)
             if mined.effort.floor > floor:
                 break
-        itemsets = {
-            "frequent": self._read(mined.table, mined.frequent, goal.min_length, goal.max_length),
-            "closed": self._read(mined.table, mined.closed, WHOLE, NEVER),
-        }
-        return {output: itemsets[output] for output in outputs}, mined.effort
+        chosen = {"frequent": mined.frequent, "closed": mined.closed}
+        return {output: self._read(chosen[output]) for output in outputs}, mined.effort
 
     def _matrix(self, floor: int) -> Matrix:
         window, weights = self._window, np.repeat(self._weights[::-1], self._rows[::-1])
@@ -132,9 +149,10 @@ class Question:
             )
         return supports
 
-    def _read(self, table: Table, chosen: Selection, min_length: int, max_length: int) -> Itemsets:
-        nodes = Nodes(table, chosen.rows, NO_COUNTS, min_length, max_length)
-        return Itemsets(chosen.size, nodes, self.reading(chosen.floor, chosen.truncated))
+    def _read(self, chosen: Selection) -> Itemsets:
+        return Itemsets(
+            int(chosen.sets), chosen.nodes, self.reading(chosen.floor, chosen.truncated)
+        )
 
     def ids(self, items: Sequence[str | int]) -> Int32s:
         rows = Rows.of([[item] for item in items])

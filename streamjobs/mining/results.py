@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import msgspec
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from streamjobs.errors import SettingsError
 from streamjobs.mining.itemset import Itemset
-from streamjobs.mining.native.jit import Bytes, Int64s
+from streamjobs.mining.native.jit import Bytes, Floats, Int64s
 from streamjobs.mining.packing import pack, pack_rows, spell_out
+from streamjobs.mining.ranking import first_places, text_keys
 from streamjobs.mining.search.depth_first import NEVER
 from streamjobs.mining.search.expansion import as_transactions
 from streamjobs.mining.search.table import NO_COUNTS, WHOLE, Nodes, Table
@@ -38,6 +40,10 @@ class Reading(NamedTuple):
     threshold: float
     truncated: bool
 
+    def supports(self, integers: Int64s) -> Floats:
+        """The supports that these integers stand for."""
+        return integers * self.numerator / self.denominator
+
 
 _decode_one = msgspec.msgpack.Decoder(Itemset).decode
 _decode_all = msgspec.msgpack.Decoder(list[Itemset]).decode
@@ -54,7 +60,7 @@ class Itemsets(Sequence[Itemset]):
 
     @property
     def threshold(self) -> float:
-        """Every set with at least this support is here. The budget and `top_k` raise it."""
+        """No set here has less support, and all that have this much and `min_count` are here."""
         return self.reading.threshold
 
     @property
@@ -76,9 +82,8 @@ class Itemsets(Sequence[Itemset]):
         return self.table.nodes["count"]
 
     @property
-    def supports(self) -> NDArray[np.float64]:
-        supports: Int64s = self.table.nodes["support"]
-        return supports * self.reading.numerator / self.reading.denominator
+    def supports(self) -> Floats:
+        return self.reading.supports(self.table.nodes["support"])
 
     def take(self, indices: ArrayLike) -> "Itemsets":
         rows = np.arange(self._size, dtype=np.int32)[np.asarray(indices, np.intp)]
@@ -86,7 +91,18 @@ class Itemsets(Sequence[Itemset]):
 
     def top(self, count: int) -> list[Itemset]:
         """The sets with the highest supports, highest first; equal ones in the order of items."""
-        best = self.take(np.argsort(-self.table.nodes["support"], kind="stable")[:count])
+        count = len(range(self._size)[:count])
+        nodes, vocabulary = self.nodes, self.reading.vocabulary
+        if count < len(nodes.rows) and not len(nodes.counts):
+            # A node is at least one set, so only the strongest nodes need spelling out.
+            supports = self.reading.supports(nodes.table.nodes["support"][nodes.rows])
+            weakest = np.partition(supports, -count)[-count] if count else np.inf
+            nodes = nodes._replace(rows=nodes.rows[supports >= weakest])
+        flat = spell_out(vocabulary, nodes)
+        rows = np.arange(len(flat.nodes), dtype=np.int32)
+        by_support = [lambda places: -self.reading.supports(flat.nodes["support"][places])]
+        first = first_places(count, len(rows), chain(by_support, text_keys(vocabulary, flat, rows)))
+        best = Itemsets(count, Nodes(flat, rows[first], NO_COUNTS, WHOLE, NEVER), self.reading)
         return sorted(best, key=lambda itemset: (-itemset.support, itemset.items))
 
     def pack(self) -> Packed:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property, reduce
+from itertools import chain
 from typing import Any, NamedTuple, overload
 
 import msgspec
@@ -11,13 +12,17 @@ from numpy.typing import NDArray
 
 from streamjobs.mining.antecedents import find_antecedents, pack_rules, without
 from streamjobs.mining.itemset import Rule
-from streamjobs.mining.native.jit import Int32s, Int64s
+from streamjobs.mining.native.jit import Floats, Int32s, Int64s
 from streamjobs.mining.options import MAX_INT64
 from streamjobs.mining.question import Question
+from streamjobs.mining.ranking import SortKey, first_places, text_keys
 from streamjobs.mining.results import Itemsets, Packed
+from streamjobs.mining.search.bounds import Bounds, least_floor, node_sizes
+from streamjobs.mining.search.depth_first import NEVER
+from streamjobs.mining.search.table import NO_COUNTS, WHOLE, Nodes
 from streamjobs.mining.store.transaction_log import Transactions
 
-Floats = NDArray[np.float64]
+_CELLS_A_STEP = 4_000_000  # of the antecedents that are counted at once
 _ROUNDING = 1e-12  # far above the relative error of a few floating-point operations
 
 
@@ -57,10 +62,16 @@ class RuleList(Sequence[Rule]):
         return RuleList(self._sets, columns, self.threshold, self.truncated)
 
     def top(self, count: int) -> list[Rule]:
-        """The rules with the highest confidence, and among equals the highest lift."""
-        return list(
-            self.take(np.lexsort((-self._columns.lifts, -self._columns.confidences))[:count])
-        )
+        """The rules with the highest confidence, then lift, then support; then by their items."""
+        sets, (cells, rows, confidences, lifts) = self._sets, self._columns
+        numbers: list[SortKey] = [
+            lambda places: -confidences[places],
+            lambda places: -lifts[places],
+            lambda places: -sets.supports[rows[places]],
+        ]
+        keys = chain(numbers, text_keys(sets.reading.vocabulary, sets.table, rows, cells))
+        best = self.take(first_places(len(range(len(self))[:count]), len(self), keys))
+        return sorted(best, key=lambda rule: (-rule.confidence, -rule.lift, -rule.support, rule))
 
     def pack(self) -> Packed:
         """Each rule as the MessagePack map of an output record."""
@@ -93,6 +104,7 @@ class RuleList(Sequence[Rule]):
 
 def derive(frequent: Itemsets, question: Question) -> RuleList:
     """The rules of the frequent sets that meet the criteria, within the budget."""
+    frequent = _affordable(frequent, question)
     table, criteria = frequent.table, question.criteria
     supports = np.ascontiguousarray(table.nodes["support"])
     wanted = np.full(len(frequent.reading.vocabulary.entries) + 1, not criteria.consequents)
@@ -102,8 +114,11 @@ def derive(frequent: Itemsets, question: Question) -> RuleList:
     may_be_hidden = criteria.min_length > 1 or bool(criteria.require)
     cells, rows, antecedents, hidden = find_antecedents(table, wanted, may_be_hidden)
     if len(hidden):
-        counted = question.supports(without(table, rows[hidden], cells[hidden]))
-        supports = np.append(supports, counted)
+        steps = np.array_split(
+            hidden, table.nodes["length"][rows[hidden]].sum() // _CELLS_A_STEP + 1
+        )
+        counted = [question.supports(without(table, rows[step], cells[step])) for step in steps]
+        supports = np.concatenate([supports, *counted])
 
     both, given = supports[rows], supports[antecedents]
     confidences = both / given
@@ -117,13 +132,30 @@ def derive(frequent: Itemsets, question: Question) -> RuleList:
         chosen = chosen[_best_of_each(antecedents[kept[chosen]], both[chosen], top)]
 
     threshold, truncated = frequent.threshold, frequent.truncated
-    if (excess := len(chosen) - question.budget) > 0:
-        floor = int(np.partition(both[chosen], excess - 1)[excess - 1]) + 1
+    if floor := _fitting_floor(frequent, rows[kept[chosen]], both[chosen], question.bounds):
         chosen = chosen[both[chosen] >= floor]
         threshold, truncated = question.reading(floor).threshold, True
     kept = kept[chosen]
     columns = Columns(cells[kept], rows[kept], confidences[chosen], lifts[chosen])
     return RuleList(frequent, columns, threshold, truncated)
+
+
+def _affordable(frequent: Itemsets, question: Question) -> Itemsets:
+    """The sets whose rules can be tried: one of n items has n rules of n items each."""
+    nodes = frequent.table.nodes
+    floor = least_floor(nodes["support"], question.bounds.size, nodes["length"].astype(float) ** 2)
+    if not floor:
+        return frequent
+    kept = frequent.take(np.flatnonzero(nodes["support"] >= floor))
+    return Itemsets(len(kept), kept.nodes, question.reading(floor, truncated=True))
+
+
+def _fitting_floor(frequent: Itemsets, rows: Int32s, supports: Int64s, bounds: Bounds) -> int:
+    """The least support from which these rules fit, or 0. A rule has the size of its set."""
+    every_row = np.arange(len(frequent), dtype=np.int32)
+    sets = Nodes(frequent.table, every_row, NO_COUNTS, WHOLE, NEVER)
+    sizes = node_sizes(frequent.reading.vocabulary.entries, sets)[rows]
+    return max(least_floor(supports, bounds.sets), least_floor(supports, bounds.size, sizes))
 
 
 def _item_supports(frequent: Itemsets, question: Question, may_be_hidden: bool) -> Int64s:

@@ -8,7 +8,7 @@ from streamjobs.mining.choice import Slider
 from streamjobs.mining.methods import afresh
 from streamjobs.mining.methods.constructive import ConstructiveSet
 from streamjobs.mining.methods.ledger import Ledger
-from streamjobs.mining.search import matrix
+from streamjobs.mining.search import bounds, matrix
 
 
 @pytest.fixture
@@ -20,7 +20,15 @@ def rng(request, monkeypatch):
     monkeypatch.setattr(matrix, "build", lambda *args: build(*args[:-1], alone_share))
     monkeypatch.setattr(afresh, "_WORK_WORTH_A_THREAD", rng.choice([-1, 10**9]))
     monkeypatch.setattr(afresh, "_THREADS", rng.choice([2, 3]))
+    monkeypatch.setattr(afresh, "_RISES_BEFORE_HALVING", rng.choice([1, 4]))
     return rng
+
+
+@pytest.fixture
+def limit_size(monkeypatch):
+    """`limit_size(n)` allows every output a size of n, whatever its budget."""
+    monkeypatch.setattr(bounds, "BYTES_A_SET", 0)
+    return lambda size: monkeypatch.setattr(bounds, "FEWEST_BYTES", size)
 
 
 @pytest.fixture

@@ -5,10 +5,15 @@ from collections import Counter
 import pytest
 
 from streamjobs import Miner
-from streamjobs.mining import choice
 from streamjobs.mining.choice import Slider
 from tests.support.brute_force import as_dict, brute_force, replayed
-from tests.support.streams import WORD_BOUNDARIES, random_criteria, random_model, random_stream
+from tests.support.streams import (
+    WORD_BOUNDARIES,
+    criteria_for,
+    random_criteria,
+    random_model,
+    random_stream,
+)
 
 EMITS = [("frequent", "closed"), ("frequent", "closed"), ("closed",), ("frequent",)]
 
@@ -20,8 +25,8 @@ def check(result, emit, expected):
         assert all(itemset.support >= itemsets.threshold for itemset in itemsets)
 
 
-def check_stream(rng, stream, model, weights):
-    criteria, emit = random_criteria(rng), rng.choice(EMITS)
+def check_stream(rng, stream, model, weights, criteria):
+    emit = rng.choice(EMITS)
     miner = Miner(**model, **criteria, emit=emit)
     batches, pushed, closed = [], [], {}
     for batch in stream:
@@ -37,26 +42,25 @@ def check_stream(rng, stream, model, weights):
 @pytest.mark.parametrize("seed", range(200))
 def test_batch_slides_equal_brute_force(rng, seed):
     sizes = rng.choice([WORD_BOUNDARIES, range(12), range(12), [40]])
-    check_stream(rng, random_stream(rng, sizes, 7), *random_model(rng))
+    check_stream(rng, random_stream(rng, sizes, 7), *random_model(rng), random_criteria(rng))
 
 
 @pytest.mark.parametrize("seed", range(120))
-def test_small_batches_equal_brute_force_through_switches_of_method(rng, seed, monkeypatch):
-    share_updated = rng.choice([1, 1, 0.8])
-    monkeypatch.setattr(
-        Slider, "_is_cheaper_by_transaction", lambda _: rng.random() < share_updated
-    )
+def test_small_batches_equal_brute_force_through_switches_of_method(rng, seed, prefer, monkeypatch):
+    slides, share = prefer("constructive"), rng.choice([1, 1, 0.8])
+    monkeypatch.setattr(Slider, "_is_cheaper_by_transaction", lambda _: rng.random() < share)
     length = rng.choice([1, 2, 5, 20, 70])
     stream = random_stream(rng, rng.choice([[1], [1], [3], range(4), [1, 1, 1, 20]]), length + 25)
-    weight = rng.choice([1, 0.3])
-    check_stream(rng, stream, {"weights": [weight] * length}, [weight] * length)
+    weights = [rng.choice([1, 0.3])] * length
+    check_stream(rng, stream, {"weights": weights}, weights, criteria_for("constructive", rng))
+    assert slides["constructive"] >= 5
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_long_windows_equal_brute_force_when_counted_in_a_ledger(rng, seed, monkeypatch):
+def test_long_windows_equal_brute_force_when_counted_in_a_ledger(rng, seed, prefer, monkeypatch):
+    slides = prefer("ledger")
     monkeypatch.setattr(Slider, "_ledger_pays", lambda *_: rng.random() < 0.97)
     monkeypatch.setattr(Slider, "_is_cheaper_by_transaction", lambda _: rng.random() < 0.03)
-    monkeypatch.setattr(choice, "_LEDGER_COUNTS_PER_CELL", rng.choice([1, 1000, 1000]))
     falling = list(range(25, 0, -1))
     model, weights = rng.choice(
         [
@@ -66,7 +70,9 @@ def test_long_windows_equal_brute_force_when_counted_in_a_ledger(rng, seed, monk
             ({"landmark": True, "weights": [3, 2, 1]}, [3, 2] + [1] * 99),
         ]
     )
-    check_stream(rng, random_stream(rng, rng.choice([[20], range(30)]), 45), model, weights)
+    stream = random_stream(rng, rng.choice([[20], range(30)]), 45)
+    check_stream(rng, stream, model, weights, criteria_for("ledger", rng))
+    assert slides["ledger"] >= 30
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -7,20 +7,14 @@ import pytest
 from streamjobs import Miner
 from streamjobs.errors import SettingsError
 from tests.support.brute_force import as_dict, brute_force, replayed
-from tests.support.streams import random_criteria, random_model, random_stream
+from tests.support.streams import criteria_for, random_criteria, random_model, random_stream
 
 METHODS = ["afresh", "ledger", "constructive"]
-# The options under which a method hands its slides to another.
-RULED_OUT = {
-    "afresh": set(),
-    "ledger": {"top_k", "maximal", "max_itemsets", "max_length", "require"},
-    "constructive": {"top_k", "maximal", "max_itemsets"},
-}
 
 
 def settings_for(method, rng):
     """A window model, its weights by age and criteria, all of which the method can serve."""
-    criteria = {k: v for k, v in random_criteria(rng).items() if k not in RULED_OUT[method]}
+    criteria = criteria_for(method, rng)
     model, weights = random_model(rng)
     if method == "constructive":
         model, weights = rng.choice([({"batches": 6}, [1] * 6), ({"landmark": True}, [1] * 999)])
@@ -60,7 +54,7 @@ def test_counted_rows_equal_repeated_rows(method, seed, rng, prefer):
     assert method == "afresh" or slides[method]
 
     counted.save(file)
-    query = random_criteria(rng) | {"newest": 2}
+    query = {"min_length": 1, "max_length": None, "newest": 2} | random_criteria(rng)
     for miner in (counted, counted.copy(), Miner.load(io.BytesIO(file.getvalue()))):
         assert everything_in(miner.query(**query)) == everything_in(plain.query(**query))
         assert miner.batch_sizes.tolist() == plain.batch_sizes.tolist()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from streamjobs import Miner
 from streamjobs.errors import SettingsError
-from tests.support.brute_force import brute_force
+from tests.support.brute_force import brute_force, first_left_out
 
 items = st.sampled_from(["a", "b", "c", "d", "é", "a longer name"])
 streams = st.lists(st.lists(st.lists(items, max_size=6), max_size=8), min_size=1, max_size=5)
@@ -62,9 +62,9 @@ def rules_by_definition(batches, weights, shaping, options):
         best = sorted((v[2] for v in group.values()), reverse=True)
         least = best[: options["rules_per_antecedent"]][-1]
         rules |= {rule: values for rule, values in group.items() if values[2] >= least}
-    over = sorted((v[1] for v in rules.values()), reverse=True)[shaping.get("max_itemsets", 999) :]
-    cut = over[0] if over else 0
-    return {rule: v for rule, v in rules.items() if v[1] > cut}, truncated or bool(over)
+    both_sides = [(v[1], rest + item) for (rest, item), v in rules.items()]
+    cut = first_left_out(both_sides, shaping.get("max_itemsets", 999), shaping.get("max_size"))
+    return {rule: v for rule, v in rules.items() if v[1] > cut}, truncated or cut > 0
 
 
 def assert_equal(rules, expected, truncated):
@@ -97,6 +97,24 @@ def test_rules_follow_one_transaction_at_a_time():
     for end, batch in enumerate(batches, 1):
         expected = rules_by_definition(batches[:end], [1] * 20, shaping, options)
         assert_equal(miner.push(batch).rules, *expected)
+
+
+@pytest.mark.parametrize("max_size", [900, 1200, 2000])
+def test_rules_are_held_to_the_size_of_an_output(max_size, limit_size):
+    batches = [[list("abcde"[n % 3 : 5 - n % 4]) for n in range(40)]]
+    shaping = {"min_support": 0, "max_size": max_size}
+    options = {"min_confidence": 0, "min_lift": 0, "consequents": [], "rules_per_antecedent": None}
+    limit_size(max_size)
+    slide = Miner(batches=1, min_support=0, emit=["frequent", "rules"], **options).push(batches[0])
+    assert (slide.frequent.truncated, slide.rules.truncated) == (False, True)
+    assert_equal(slide.rules, *rules_by_definition(batches, [1], shaping, options))
+
+
+def test_the_million_rules_of_a_thousand_long_sets_are_not_tried():
+    miner = Miner(batches=1, min_support=0, min_length=999, emit=["frequent", "rules"])
+    slide = miner.push([range(1000)])
+    assert (len(slide.frequent), slide.frequent.truncated) == (1001, False)
+    assert (len(slide.rules), slide.rules.truncated, slide.rules.threshold) == (0, True, 2)
 
 
 def test_a_confidence_that_only_rounds_to_the_minimum_misses_it():

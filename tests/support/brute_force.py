@@ -23,6 +23,16 @@ def replayed(closed, changes):
     )
 
 
+def first_left_out(supports_and_items, max_itemsets, max_size=None):
+    """The support of the strongest set that does not fit the budget, or 0."""
+    room = max_size or max(512 * max_itemsets, 4 << 20)
+    for place, (support, items) in enumerate(sorted(supports_and_items, reverse=True)):
+        room -= sum(len(item.encode()) + 8 for item in items)
+        if place == max_itemsets or room < 0:
+            return support
+    return 0
+
+
 def brute_force(
     batches,
     weights,
@@ -36,9 +46,16 @@ def brute_force(
     require=(),
     maximal=False,
     counts=None,
+    max_size=None,
 ):
-    """{output: ({items: (count, support)}, truncated)} for batches, oldest first."""
+    """{output: ({items: (count, support)}, truncated)} for batches, oldest first.
+
+    It has no bound on short sets, which takes 100,000 of them to reach.
+    """
     repeats = counts or [[1] * len(batch) for batch in batches]
+    if max_itemsets is None:
+        transactions = sum(map(sum, repeats[-len(weights) :]))
+        max_itemsets = min(max(100 * transactions, 1000), 1_000_000)
     counts, supports, total = Counter(), Counter(), 0
     for batch, own, weight in zip(reversed(batches), reversed(repeats), weights, strict=False):
         weight = round(Fraction(str(weight)) * 10**9)
@@ -66,8 +83,7 @@ def brute_force(
         return {x for x in sets if not top_k or supports[x] >= ranked[:top_k][-1]}
 
     def budgeted(sets):
-        ranked = sorted((supports[x] for x in sets), reverse=True)
-        cut = ranked[max_itemsets] if len(ranked) > max_itemsets else 0
+        cut = first_left_out([(supports[x], x) for x in sets], max_itemsets, max_size)
         return {x for x in sets if supports[x] > cut}, cut
 
     def output(sets, cut):

@@ -34,15 +34,29 @@ def random_criteria(rng):
     criteria = {"min_support": rng.choice([0, 0, 0.01, 0.05, 0.2, 0.5, 1])}
     options = {
         "min_count": rng.randint(2, 4),
-        "max_itemsets": rng.choice([1, 5, 30, 200]),
+        "max_itemsets": rng.choice([1, 5, 30, 200, None]),
         "top_k": rng.choice([1, 4, 25]),
-        "min_length": 2,
-        "max_length": rng.randint(2, 4),
+        "min_length": rng.choice([2, 2, 3, 4]),
+        "max_length": rng.randint(2, 5),
         "exclude": rng.sample(["b", "c", "2", "unseen"], 2),
         "require": rng.sample(["a", "d", "1", "é", "never"], rng.randint(1, 3)),
         "maximal": True,
     }
-    return criteria | {name: value for name, value in options.items() if rng.random() < 0.15}
+    criteria |= {name: value for name, value in options.items() if rng.random() < 0.15}
+    if "max_length" in criteria:
+        criteria["max_length"] = max(criteria["max_length"], criteria.get("min_length", 1))
+    return criteria
+
+
+def criteria_for(method, rng):
+    """Random criteria, without those under which this method hands its slides to another."""
+    criteria = random_criteria(rng)
+    ruled_out = set() if method == "afresh" else {"top_k", "maximal", "max_itemsets"}
+    if method == "ledger":
+        ruled_out |= {"max_length", "require"}
+    if method == "constructive" and criteria.get("min_length", 1) > 3:
+        ruled_out.add("min_length")
+    return {name: value for name, value in criteria.items() if name not in ruled_out}
 
 
 def random_model(rng):

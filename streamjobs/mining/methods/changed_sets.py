@@ -41,7 +41,7 @@ from streamjobs.mining.search.depth_first import (
     search,
 )
 from streamjobs.mining.search.expansion import expand
-from streamjobs.mining.search.table import Table, item_key, new_table, sets_in
+from streamjobs.mining.search.table import Table, item_key, new_table, sets_of
 from streamjobs.mining.store.transaction_log import Transactions
 
 CELL = np.dtype([("bits", "i8"), ("word", "i4"), ("older", "i4")])
@@ -63,7 +63,6 @@ class Index(NamedTuple):
     linked: Int32s  # one number: the rows before it are in the chains
     roles: Int32s  # by id
     bits_at: Int32s  # by id, where its bitset is in the projection; zero between slides
-    marks: Int32s  # for `find`
 
 
 class Span(NamedTuple):
@@ -151,7 +150,7 @@ def touched_sets(source: Source, goal: Goal, room: int) -> tuple[Table, bool]:
     if complete and goal.closed_floor == NEVER:
         sets = 0.0
         for node in table.nodes:
-            sets += sets_in(node, goal.min_length, goal.max_length)
+            sets += sets_of(node, goal.min_length, goal.max_length)
         if sets <= room:
             return expand(table, goal.min_length, goal.max_length), True
     return table, complete and goal.closed_floor != NEVER
@@ -160,14 +159,11 @@ def touched_sets(source: Source, goal: Goal, room: int) -> tuple[Table, bool]:
 @hot_loop
 def _search_rows(source: Source, goal: Goal, space: Projection, stack: Stack, found: Found) -> bool:
     span = source.span
-    frequent_floor, _, min_count, min_length, max_length, maximal, max_work = goal
     for start, stop in ((span.gone, span.first), (span.seen, span.end)):
         for row in range(start, stop):
             # The only closed set in just one row is that row, which most branches would lead to.
             closed_floor = max(goal.closed_floor, _count_of(source, row) + 1)
-            searched = Goal(
-                frequent_floor, closed_floor, min_count, min_length, max_length, maximal, max_work
-            )
+            searched = _with_closed_floor(goal, closed_floor)
             rows = _project(source, row, min(goal.frequent_floor, closed_floor), space)
             view = Projection(
                 space.bits, space.weights, space.repeats, space.ids[:rows], space.outside
@@ -184,6 +180,21 @@ def _search_rows(source: Source, goal: Goal, space: Projection, stack: Stack, fo
             if not complete:
                 return False
     return True
+
+
+@inline
+def _with_closed_floor(goal: Goal, floor: int) -> Goal:
+    """Kernels have no `_replace`."""
+    return Goal(
+        frequent_floor=goal.frequent_floor,
+        closed_floor=floor,
+        min_count=goal.min_count,
+        min_length=goal.min_length,
+        max_length=goal.max_length,
+        maximal=goal.maximal,
+        max_work=goal.max_work,
+        max_depth=goal.max_depth,
+    )
 
 
 @inline

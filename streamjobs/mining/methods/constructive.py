@@ -18,7 +18,7 @@ from streamjobs.mining.methods.changed_sets import (
     new_terms,
     touched_sets,
 )
-from streamjobs.mining.methods.tally import CountedSets
+from streamjobs.mining.methods.tally import Items, Tally
 from streamjobs.mining.question import Question
 from streamjobs.mining.results import ClosedChanges, Itemsets
 from streamjobs.mining.search.depth_first import CELLS_PER_NODE, Goal
@@ -34,33 +34,34 @@ Update = tuple[dict[str, Itemsets], ClosedChanges | None]
 
 class ConstructiveSet:
     _index: Index
+    _items: Items
 
     def __init__(self, window: Window, last: dict[str, Itemsets], floor: int) -> None:
         """Start from the result that the window had, at this floor, before its new rows."""
         self._window, self._room = window, MIN_SCRATCH
         self._new_index()
         self._outputs = {
-            name: CountedSets(itemsets.nodes, floor, self._index) for name, itemsets in last.items()
+            name: Tally(itemsets.nodes, floor, self._items) for name, itemsets in last.items()
         }
 
     @property
-    def occurrences(self) -> int:
+    def occurrences(self) -> float:
         """The sum of all counts."""
-        return sum(sets.occurrences for sets in self._outputs.values())
+        return sum(sets.totals.occurrences for sets in self._outputs.values())
 
     def slide(self, question: Question) -> Update | None:
         """Apply the entering and leaving rows. None, and no further use, if over the budget."""
         source, criteria = self._source(question.shaping()), question.criteria
-        reading = question.plain_reading
+        reading, bounds = question.plain_reading, question.bounds
         itemsets, changes = {}, None
         for name, sets in self._outputs.items():
-            touched = self._touched(source, question.single_goals[name], question.budget)
+            touched = self._touched(source, question.single_goals[name], bounds.sets)
             if touched is None:
                 return None
-            sets.update(touched, question.floor, self._index, bool(criteria.require))
-            if (size := len(sets)) > question.budget:
+            sets.update(touched, question.floor, self._items, bool(criteria.require))
+            if sets.totals.sets > bounds.sets or sets.totals.size > bounds.size:
                 return None
-            itemsets[name] = Itemsets(size, sets.snapshot(), reading)
+            itemsets[name] = Itemsets(sets.totals.sets, sets.snapshot(), reading)
             if name == "closed":
                 changes = sets.changes(reading)
         return itemsets, changes
@@ -80,7 +81,7 @@ class ConstructiveSet:
         entries = window.vocabulary.entries
         if (
             window.log is not self._log
-            or entries is not self._entries
+            or entries is not self._items.entries
             or window.counts is not self._counts
         ):
             self._new_index()
@@ -92,19 +93,15 @@ class ConstructiveSet:
 
     def _new_index(self) -> None:
         window = self._window
-        self._log, self._entries = window.log, window.vocabulary.entries
-        self._counts = window.counts
-        ids = len(self._entries) + 1  # the last place takes the -1 of an unknown item
-        cells, linked = np.empty(len(window.log.items), CELL), np.array([window.gone], np.int32)
-        newest, signatures = (
-            np.full(ids, -1, np.int32),
-            np.empty((len(window.log.ends), 2), np.int64),
-        )
+        self._log, self._counts = window.log, window.counts
+        ids = len(window.vocabulary.entries) + 1  # the last place takes the -1 of an unknown item
         self._index = Index(
-            newest,
-            cells,
-            signatures,
-            new_terms(window.counts),
-            linked,
-            *np.zeros((3, ids), np.int32),
+            newest=np.full(ids, -1, np.int32),
+            cells=np.empty(len(window.log.items), CELL),
+            signatures=np.empty((len(window.log.ends), 2), np.int64),
+            terms=new_terms(window.counts),
+            linked=np.array([window.gone], np.int32),
+            roles=np.zeros(ids, np.int32),
+            bits_at=np.zeros(ids, np.int32),
         )
+        self._items = Items(window.vocabulary.entries, self._index.roles, np.zeros(ids, np.int32))

@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamjobs.mining.methods import afresh
-from streamjobs.mining.methods.afresh import Effort
+from streamjobs.mining.methods.afresh import Effort, Task
 from streamjobs.mining.native.jit import Int32s, Int64s, Records, hot_loop, kernel, long_kernel
 from streamjobs.mining.question import Question
 from streamjobs.mining.results import Itemsets
 from streamjobs.mining.search import matrix
+from streamjobs.mining.search.bounds import items_bytes
 from streamjobs.mining.search.comparison import find, index_rows, slots_for
 from streamjobs.mining.search.counting import count_by_batch
 from streamjobs.mining.search.depth_first import NEVER, Goal
@@ -66,7 +67,7 @@ class Ledger:
         """The window's frequent and closed sets. Raises `Overflow` past `capacity` sets."""
         if not (question.total and capacity):
             raise Overflow
-        self._capacity = capacity
+        self._limits = question.bounds._replace(sets=min(capacity, question.bounds.short_sets))
         window, weights = self._window, question.schedule.by_age(question.size.batches)
         self._shaping = question.shaping()
         self._bounds = window.batch_bounds()
@@ -83,6 +84,7 @@ class Ledger:
             bar = -(-slack // int(weights[: self._unfinished].max()))
             self._admit([self._mine(0, self._unfinished, bar)])
 
+        self._check_size()  # the budget may have fallen
         goal = question.goal(("frequent", "closed"))
         ids = len(window.vocabulary.entries)
         table, *rows = _weigh(self._sets, self._slots, self._counts, weights, goal, ids)
@@ -139,22 +141,18 @@ class Ledger:
         start, stop = self._bounds[past_oldest], self._bounds[newest]
         ends = log.ends[start : stop + 1]
         ones = np.ones(len(ends) - 1, np.int64)
-        inverted = matrix.build(
-            vocabulary,
-            Transactions(log.items, ends),
-            ones,
-            self._window.counts_of(start, stop),
-            self._shaping,
-            bar,
-            matrix.SHARED_WORD_COST,
-        )
-        goal = Goal(bar, NEVER, 1, 1, NEVER, 0, NEVER)
-        table, frequent, _, self._effort = afresh.mine(
-            inverted, goal, self._capacity, None, self._effort
-        )
+        goal = Goal(frequent_floor=bar)
+        rows, counts = Transactions(log.items, ends), self._window.counts_of(start, stop)
+
+        def matrix_at(floor: int) -> matrix.Matrix:
+            cost = matrix.SHARED_WORD_COST
+            return matrix.build(vocabulary, rows, ones, counts, self._shaping, floor, cost)
+
+        task = Task(matrix_at, vocabulary.entries, goal, self._limits)
+        frequent, _, self._effort = afresh.mine(task, self._effort)
         if frequent.truncated:
             raise Overflow
-        return expand(select(Nodes(table, frequent.rows, NO_COUNTS, 1, NEVER)), 1, NEVER)
+        return expand(select(frequent.nodes), goal.min_length, goal.max_length)
 
     def _admit(self, found: list[Table]) -> None:
         """Enter the sets that are new, and count them in the whole window."""
@@ -163,11 +161,15 @@ class Ledger:
             novel = _missing(self._sets, self._slots, sets, len(self._window.vocabulary.entries))
             if len(novel):
                 self._hold(_joined(self._sets, _only(sets, novel)))
-            if len(self._sets.nodes) > self._capacity:
-                raise Overflow
+            self._check_size()
         if len(self._sets.nodes) > known:
             entered = _only(self._sets, np.arange(known, len(self._sets.nodes)))
             self._counts = np.hstack([self._counts, self._count(entered, len(self._counts))])
+
+    def _check_size(self) -> None:
+        """Every output is a part of the ledger, and so within its bounds if the ledger is."""
+        if len(self._sets.nodes) > self._limits.sets or self._size > self._limits.size:
+            raise Overflow
 
     def _drop_faded(self) -> None:
         starts, bars = self._starts_and_bars()
@@ -181,6 +183,7 @@ class Ledger:
 
     def _hold(self, sets: Table) -> None:
         self._sets, self._slots = sets, _slots(sets)
+        self._size = _size(self._vocabulary.entries, sets)
 
     def _count(self, sets: Table, batches: int) -> Records:
         window = self._window
@@ -198,6 +201,11 @@ def _joined(first: Table, second: Table) -> Table:
     nodes = np.concatenate([first.nodes, second.nodes])
     nodes["start"][len(first.nodes) :] += len(first.items)
     return Table(nodes, np.concatenate([first.items, second.items]))
+
+
+@kernel
+def _size(entries: Records, sets: Table) -> int:
+    return items_bytes(entries, sets.items, 0, len(sets.items))
 
 
 @kernel

@@ -7,18 +7,42 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from streamjobs.mining.methods.changed_sets import REQUIRED, Index
-from streamjobs.mining.native.jit import Int32s, Int64s, direct, inline, kernel
+from streamjobs.mining.methods.changed_sets import REQUIRED
+from streamjobs.mining.native.intrinsics import release_gil, restore_gil
+from streamjobs.mining.native.jit import Int32s, Int64s, Records, direct, inline, kernel
 from streamjobs.mining.results import ClosedChanges, Itemsets, Reading
+from streamjobs.mining.search.bounds import items_bytes
 from streamjobs.mining.search.comparison import find, slots_for
 from streamjobs.mining.search.depth_first import NEVER
 from streamjobs.mining.search.expansion import expand
 from streamjobs.mining.search.table import WHOLE, Nodes, Table, copy_items, new_table, select
 
-_ADDED, _UPDATED, _REMOVED = range(3)
-_LIVE, _OCCURRENCES, _FLOOR, _NODES, _CELLS, _IS_FULL = range(3, 9)
-_ROW, _WAS, _NOW = range(3)
+_ADDED, _UPDATED, _REMOVED = range(3)  # the kinds of change
+_CHANGE = np.dtype([("was", "i8"), ("now", "i8"), ("row", "i4"), ("kind", "i4")])
 _SPARE_NODES = 256
+
+
+class Items(NamedTuple):
+    """What a tally reads or uses for each item id."""
+
+    entries: Records
+    roles: Int32s
+    marks: Int32s  # for `find`
+
+
+class _Totals(NamedTuple):
+    added: int  # this and the next two: sets, in the last update
+    updated: int
+    removed: int
+    sets: int
+    size: int  # as `Bounds` counts it
+    occurrences: float
+    floor: int
+    nodes: int  # written to the table
+    cells: int
+
+
+_TOTALS = np.dtype([(name, "f8" if name == "occurrences" else "i8") for name in _Totals._fields])
 
 
 class _Store(NamedTuple):
@@ -27,143 +51,138 @@ class _Store(NamedTuple):
     table: Table
     counts: Int64s
     slots: Int32s
-    state: Int64s  # how many sets the last slide added, updated and removed; then _LIVE and on
+    totals: Records  # one
 
 
-# The changes by kind, then _ROW, _WAS and _NOW, then set; and the state after them.
-_Delta = tuple[Int64s, list[int]]
-
-
-class CountedSets:
+class Tally:
     """One output: the closed sets, or the frequent ones.
 
-    A slide's sets are read only on demand, by undoing the deltas since. Once those outweigh the
+    A slide's sets are read only on demand, by undoing the changes since. Once those outweigh the
     counts, the counts are copied and the list starts over, so neither grows without bound.
     """
 
+    totals: _Totals
     _store: _Store
 
-    def __init__(self, sets: Nodes, floor: int, index: Index) -> None:
-        self._load(expand(select(sets), sets.min_length, sets.max_length), floor, index, 0, 0)
+    def __init__(self, sets: Nodes, floor: int, items: Items) -> None:
+        self._load(expand(select(sets), sets.min_length, sets.max_length), floor, items, 0, 0)
 
-    def __len__(self) -> int:
-        return self._state[_LIVE]
-
-    @property
-    def occurrences(self) -> int:
-        """The sum of the counts."""
-        return self._state[_OCCURRENCES]
-
-    def update(self, sets: Table, floor: int, index: Index, has_required: bool) -> None:
+    def update(self, sets: Table, floor: int, items: Items, has_required: bool) -> None:
         """Give the sets their counts, and drop all that are under the floor."""
-        if self._delta_size > len(self._store.counts):
-            self._start_deltas(self._store._replace(counts=self._store.counts.copy()))
-        changed = _update(self._store, sets, floor, index.roles, has_required, index.marks)
-        self._state: list[int] = self._store.state.tolist()
-        if self._state[_IS_FULL]:
-            more = len(sets.nodes), int(sets.nodes["length"].sum())
-            self._load(select(self.snapshot()()), self._state[_FLOOR], index, *more)
-            self.update(sets, floor, index, has_required)
+        if self._history_size > len(self._store.counts):
+            self._start_history(self._store._replace(counts=self._store.counts.copy()))
+        changes, fitted = _update(self._store, sets, floor, items, has_required)
+        if fitted:
+            self.totals = _Totals._make(self._store.totals.item())
+            self._history.append(changes)
+            self._history_size += 3 * max(len(sets.nodes), len(changes)) + 50
         else:
-            self._deltas.append((changed, self._state))
-            self._delta_size += changed.size + 100
+            more = len(sets.nodes), int(sets.nodes["length"].sum())
+            self._load(select(self.snapshot()()), self.totals.floor, items, *more)
+            self.update(sets, floor, items, has_required)
 
     def snapshot(self) -> Callable[[], Nodes]:
-        return partial(_present, self._store, self._deltas, len(self._deltas))
+        """A function that gives the sets as they are now, whatever updates follow."""
+        return partial(_present, self._store, self._history, len(self._history))
 
     def changes(self, reading: Reading) -> ClosedChanges:
         """What the last update did."""
-        table, delta, state = self._store.table, self._deltas[-1], self._state
+        table, last, totals = self._store.table, self._history[-1], self.totals
         return ClosedChanges(
-            Itemsets(state[_ADDED], partial(_changed, table, delta, _ADDED), reading),
-            Itemsets(state[_UPDATED], partial(_changed, table, delta, _UPDATED), reading),
-            Itemsets(state[_REMOVED], partial(_changed, table, delta, _REMOVED), reading),
+            Itemsets(totals.added, partial(_changed, table, last, _ADDED), reading),
+            Itemsets(totals.updated, partial(_changed, table, last, _UPDATED), reading),
+            Itemsets(totals.removed, partial(_changed, table, last, _REMOVED), reading),
         )
 
-    def _load(self, sets: Table, floor: int, index: Index, more: int, more_cells: int) -> None:
+    def _load(self, sets: Table, floor: int, items: Items, more: int, more_cells: int) -> None:
         nodes = 2 * len(sets.nodes) + 2 * more + _SPARE_NODES
         cells = 2 * len(sets.items) + 2 * more_cells + 4 * _SPARE_NODES
-        self._start_deltas(_new_store(new_table(nodes, cells), floor))
-        self.update(sets, floor, index, has_required=False)
-        self._start_deltas(self._store)
+        self._start_history(_new_store(new_table(nodes, cells), floor))
+        self.update(sets, floor, items, has_required=False)
+        self._start_history(self._store)
 
-    def _start_deltas(self, store: _Store) -> None:
-        self._store, self._deltas, self._delta_size = store, list[_Delta](), 0
+    def _start_history(self, store: _Store) -> None:
+        self._store, self._history, self._history_size = store, list[Records](), 0
 
 
-def _present(store: _Store, deltas: list[_Delta], applied: int) -> Nodes:
+def _present(store: _Store, history: list[Records], applied: int) -> Nodes:
     counts = store.counts.copy()
-    for changed, sizes in reversed(deltas[applied:]):
-        for fields, size in zip(changed, sizes, strict=False):
-            counts[fields[_ROW, :size]] = fields[_WAS, :size]
+    for changes in reversed(history[applied:]):
+        counts[changes["row"]] = changes["was"]
     rows = np.flatnonzero(counts).astype(np.int32)
     return Nodes(store.table, rows, counts[rows], WHOLE, NEVER)
 
 
-def _changed(table: Table, delta: _Delta, kind: int) -> Nodes:
-    changed, sizes = delta
-    fields = changed[kind, :, : sizes[kind]]
-    rows, counts = fields[_ROW].astype(np.int32), fields[_WAS if kind == _REMOVED else _NOW]
-    return Nodes(table, rows, counts, WHOLE, NEVER)
+def _changed(table: Table, changes: Records, kind: int) -> Nodes:
+    chosen = changes["kind"] == kind
+    counts = changes["was" if kind == _REMOVED else "now"][chosen]
+    return Nodes(table, changes["row"][chosen], counts, WHOLE, NEVER)
 
 
 @kernel
 def _new_store(table: Table, floor: int) -> _Store:
-    nodes, state = len(table.nodes), np.zeros(_IS_FULL + 1, np.int64)
-    state[_FLOOR] = floor
-    return _Store(table, np.zeros(nodes, np.int64), np.zeros(slots_for(nodes), np.int32), state)
+    nodes, totals = len(table.nodes), np.zeros(1, _TOTALS)
+    totals[0]["floor"] = floor
+    return _Store(table, np.zeros(nodes, np.int64), np.zeros(slots_for(nodes), np.int32), totals)
 
 
 @direct
 @kernel
 def _update(
-    store: _Store, sets: Table, floor: int, roles: Int32s, has_required: bool, marks: Int32s
-) -> Int64s:
-    """Changes nothing but `_IS_FULL` if the sets might not fit."""
-    state, cells = store.state, 0
+    store: _Store, sets: Table, floor: int, items: Items, has_required: bool
+) -> tuple[Records, bool]:
+    """The changes, and whether the sets were sure to fit. If not, nothing has changed."""
+    totals, cells = store.totals[0], 0
     for node in sets.nodes:
         cells += node["length"]
-    nodes = state[_NODES] + len(sets.nodes)
-    state[_IS_FULL] = nodes > len(store.counts) or state[_CELLS] + cells > len(store.table.items)
-    floor_rose = floor > state[_FLOOR]
-    changed = np.empty((3, 3, len(sets.nodes) + floor_rose * state[_LIVE]), np.int64)
-    if not state[_IS_FULL]:
-        state[_ADDED] = state[_UPDATED] = state[_REMOVED] = 0
-        state[_FLOOR] = floor
-        _enter(store, sets, roles, has_required, marks, changed)
-        for row in range(state[_NODES] * floor_rose):
-            if store.counts[row] < floor:
-                _set_count(store, row, int64(0), changed)
-    return changed
+    nodes = totals["nodes"] + len(sets.nodes)
+    if nodes > len(store.counts) or totals["cells"] + cells > len(store.table.items):
+        return np.empty(0, _CHANGE), False
+    floor_rose = floor > totals["floor"]
+    changes = np.empty(len(sets.nodes) + floor_rose * totals["sets"], _CHANGE)
+    totals["added"] = totals["updated"] = totals["removed"] = 0
+    totals["floor"] = floor
+    gil = release_gil(cells)
+    _enter(store, sets, items, has_required, changes)
+    for row in range(totals["nodes"] * floor_rose):
+        if store.counts[row] < floor:
+            _set_count(store, items, row, int64(0), changes)
+    restore_gil(gil)
+    return changes[: totals["added"] + totals["updated"] + totals["removed"]], True
 
 
 @inline
-def _enter(
-    store: _Store, sets: Table, roles: Int32s, has_required: bool, marks: Int32s, changed: Int64s
-) -> None:
-    state = store.state
+def _enter(store: _Store, sets: Table, items: Items, has_required: bool, changes: Records) -> None:
+    totals, table = store.totals[0], store.table
     for node in sets.nodes:
         wanted = not has_required
         for place in range(node["length"] * has_required):
-            wanted |= roles[sets.items[node["start"] + place]] == REQUIRED
-        slot = find(store.slots, store.table, sets, node, marks)
+            wanted |= items.roles[sets.items[node["start"] + place]] == REQUIRED
+        slot = find(store.slots, table, sets, node, items.marks)
         if wanted and node["count"] and not store.slots[slot]:
-            store.table.nodes[state[_NODES]] = node
-            store.table.nodes[state[_NODES]]["start"] = state[_CELLS]
-            state[_CELLS] = copy_items(sets, node, store.table.items, state[_CELLS])
-            store.slots[slot] = state[_NODES] = state[_NODES] + 1
+            table.nodes[totals["nodes"]] = node
+            table.nodes[totals["nodes"]]["start"] = totals["cells"]
+            totals["cells"] = copy_items(sets, node, table.items, totals["cells"])
+            store.slots[slot] = totals["nodes"] = totals["nodes"] + 1
         if wanted and store.slots[slot]:
-            _set_count(store, store.slots[slot] - 1, int64(node["count"]), changed)
+            _set_count(store, items, store.slots[slot] - 1, node["count"], changes)
 
 
 @inline
-def _set_count(store: _Store, row: int, count: int, changed: Int64s) -> None:
-    state, was = store.state, store.counts[row]
-    if count != was:
-        kind = _ADDED if was == 0 else _UPDATED if count else _REMOVED
-        place = state[kind]
-        changed[kind, _ROW, place], changed[kind, _WAS, place] = row, was
-        changed[kind, _NOW, place] = store.counts[row] = count
-        state[kind] += 1
-        state[_LIVE] += (kind == _ADDED) - (kind == _REMOVED)
-        state[_OCCURRENCES] += count - was
+def _set_count(store: _Store, items: Items, row: int, count: int, changes: Records) -> None:
+    totals, was = store.totals[0], store.counts[row]
+    if count == was:
+        return
+    kind = _ADDED if was == 0 else _UPDATED if count else _REMOVED
+    change = changes[totals["added"] + totals["updated"] + totals["removed"]]
+    change["row"], change["kind"], change["was"], change["now"] = row, kind, was, count
+    store.counts[row] = count
+    totals["added"] += kind == _ADDED
+    totals["updated"] += kind == _UPDATED
+    totals["removed"] += kind == _REMOVED
+    totals["occurrences"] += count - was
+    if kind != _UPDATED:
+        node, step = store.table.nodes[row], 1 if count else -1
+        start, end = node["start"], node["start"] + node["length"]
+        totals["sets"] += step
+        totals["size"] += step * items_bytes(items.entries, store.table.items, start, end)

@@ -91,15 +91,30 @@ def overlap(
     own: Sparse, plain: Int64s, at: int, weights: Int64s, repeats: Repeats
 ) -> tuple[int, int]:
     """The count and the support of the transactions in both. Each word has one weight."""
+    if len(repeats.terms):
+        return _counted_overlap(own, plain, at, weights, repeats)
     counts = supports = intrinsics.repeated(0)
     for vector in range(own.start, own.stop):
         word = own.words[np.uint64(vector)]
         common = both(load_lanes(own.bits, LANES * vector), load_lanes(plain, at + word))
         ones = intrinsics.popcounts(common)
-        if len(repeats.terms):
-            ones = transactions_in(repeats, word, common)
         counts = plus(counts, ones)
         supports = plus(supports, intrinsics.times(ones, load_lanes(weights, word)))
+    return intrinsics.total(counts), intrinsics.total(supports)
+
+
+@inline
+def _counted_overlap(
+    own: Sparse, plain: Int64s, at: int, weights: Int64s, repeats: Repeats
+) -> tuple[int, int]:
+    """A loop of its own, since a test for counts within the other would slow it by a tenth."""
+    counts = supports = intrinsics.repeated(0)
+    for vector in range(own.start, own.stop):
+        word = own.words[np.uint64(vector)]
+        common = both(load_lanes(own.bits, LANES * vector), load_lanes(plain, at + word))
+        transactions = transactions_in(repeats, word, common)
+        counts = plus(counts, transactions)
+        supports = plus(supports, intrinsics.times(transactions, load_lanes(weights, word)))
     return intrinsics.total(counts), intrinsics.total(supports)
 
 

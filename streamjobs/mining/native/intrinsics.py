@@ -12,6 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 8  # 64-bit words in a vector
+LONG_LOOP = 500_000  # steps, which take a few milliseconds
 
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, LANES)
@@ -85,6 +86,37 @@ def _memory(kind: Any, lowered: Any, bits: int) -> tuple[Any, Any]:
     return intrinsic(load), intrinsic(store)
 
 
+def _python_call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
+    kind = ir.FunctionType(returns, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+def _release_gil(_: Any, steps: Any) -> Any:
+    def emit(context: Any, builder: Any, __: Any, args: Any) -> Any:
+        state = cgutils.alloca_once_value(builder, cgutils.voidptr_t(None))
+        if not context.enable_boundscheck:  # an IndexError cannot be raised without the GIL
+            with builder.if_then(builder.icmp_signed(">", args[0], _WORD(LONG_LOOP))):
+                is_held = _python_call(builder, "PyGILState_Check", ir.IntType(32))
+                with builder.if_then(cgutils.as_bool_bit(builder, is_held)):
+                    builder.store(
+                        _python_call(builder, "PyEval_SaveThread", cgutils.voidptr_t), state
+                    )
+        return builder.load(state)
+
+    return types.voidptr(_word), emit
+
+
+def _restore_gil(_: Any, state: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
+        with builder.if_then(cgutils.is_not_null(builder, args[0])):
+            _python_call(builder, "PyEval_RestoreThread", ir.VoidType(), args[0])
+
+    return types.void(types.voidptr), emit
+
+
+# `state = release_gil(steps)`, a loop that cannot raise, `restore_gil(state)`: other threads run
+# meanwhile if the loop is long. A short one keeps the GIL, which is slow to get back.
+release_gil, restore_gil = intrinsic(_release_gil), intrinsic(_restore_gil)
 load_word, store_word = _memory(_word, _WORD, 64)
 popcount = _unary(_word, _word, lambda builder, word: builder.ctpop(word))
 lowest_bit = _unary(_word, _word, lambda builder, word: builder.cttz(word, cgutils.false_bit))

@@ -17,6 +17,7 @@ from platformdirs import user_cache_dir
 Bytes = NDArray[np.uint8]
 Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
+Floats = NDArray[np.float64]
 Records = NDArray[Any]
 Record = Any  # one of those, which kernels index by field name
 Vector = Any  # `intrinsics.LANES` words in a register

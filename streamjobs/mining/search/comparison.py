@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamjobs.mining.native.intrinsics import release_gil, restore_gil
 from streamjobs.mining.native.jit import Int32s, Record, direct, hot_loop, inline, kernel
 from streamjobs.mining.search.table import Table
+
+_STEPS_A_SET = 16
 
 
 @inline
@@ -62,10 +65,13 @@ class Published(NamedTuple):
 def compare(old: Published, new: Published, ids: int) -> tuple[Int32s, Int32s, Int32s]:
     """The rows of `new` that were added and updated, and those of `old` that were removed."""
     slots = np.zeros(slots_for(len(old.rows)), np.int32)
-    index_rows(slots, old.table, old.rows)
     changed = np.empty((3, max(len(old.rows), len(new.rows)) + 1), np.int32)
     stays = np.zeros(len(old.table.nodes), np.int32)
-    added, updated, removed = _compare(old, new, slots, np.zeros(ids + 1, np.int32), stays, changed)
+    marks = np.zeros(ids + 1, np.int32)
+    gil = release_gil((len(old.rows) + len(new.rows)) * _STEPS_A_SET)
+    index_rows(slots, old.table, old.rows)
+    added, updated, removed = _compare(old, new, slots, marks, stays, changed)
+    restore_gil(gil)
     return changed[0][:added], changed[1][:updated], changed[2][:removed]
 
 

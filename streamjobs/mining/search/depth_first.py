@@ -26,6 +26,9 @@ from streamjobs.mining.search.closure import Outside, has_common_item, has_frequ
 from streamjobs.mining.search.table import CLOSED, MAXIMAL, OPEN, Table, item_key
 
 NEVER = 2**63 - 1  # the floor of an output that is not wanted
+# A node too short for `min_length` is written with no items, to be counted, once it has branched on
+# this many. Above that depth there are only items and pairs, whose order the matrix may vary.
+COUNTED_DEPTH = 3
 CELLS_PER_NODE = 16  # of the room that a search is given
 
 _NODE_WORK = 16  # beside its siblings, counted as so many more of them
@@ -44,13 +47,14 @@ NODES, NODES_END, CELLS, CELLS_END, WORK, IS_FULL = range(6)
 class Goal(NamedTuple):
     """A floor is the least support of an output, in integer weights."""
 
-    frequent_floor: int
-    closed_floor: int
-    min_count: int
-    min_length: int
-    max_length: int
-    maximal: int
-    max_work: int
+    frequent_floor: int = NEVER
+    closed_floor: int = NEVER
+    min_count: int = 1
+    min_length: int = 1
+    max_length: int = NEVER
+    maximal: bool = False
+    max_work: int = NEVER
+    max_depth: int = NEVER  # in items branched on; a search that stops there misses sets
 
 
 class Projection(NamedTuple):
@@ -112,7 +116,7 @@ def search(view: Projection, goal: Goal, stack: Stack, found: Found, part: int, 
     if len(view.ids) + 2 > len(candidates) or words > len(stack.bits):
         return False
     _start(view, stack)
-    depth = 0
+    depth, deepest = 0, min(goal.max_length, goal.max_depth)
     while depth >= 0:
         level, below = levels[depth], levels[depth + 1]
         level["current"] -= 1
@@ -122,6 +126,8 @@ def search(view: Projection, goal: Goal, stack: Stack, found: Found, part: int, 
         if depth == 1 and parts > 1 and level["current"] % parts != part:
             continue
         siblings = level["end"] - level["current"] - 1
+        if level["fixed"] + level["optional"] + 1 + siblings < goal.min_length:
+            continue
         vectors = level["end_vector"] - level["first_vector"]
         if (
             level["end"] + siblings > len(candidates)
@@ -134,7 +140,7 @@ def search(view: Projection, goal: Goal, stack: Stack, found: Found, part: int, 
             _branch(view, goal, stack, depth)
             if (depth or part == 0) and not _record(view, goal, stack, depth, found):
                 return False
-            if below["end"] > below["start"] and below["fixed"] < goal.max_length:
+            if below["end"] > below["start"] and below["fixed"] < deepest:
                 depth += 1
     return True
 
@@ -178,8 +184,7 @@ def _enter(view: Projection, goal: Goal, stack: Stack, depth: int) -> bool:
         below["fixed"] += 1
         below["key"] += item_key(item)
     length = below["fixed"] + below["optional"]
-    longest = length + level["end"] - level["current"] - 1
-    if longest < goal.min_length or node["count"] < goal.min_count:
+    if node["count"] < goal.min_count:
         return False
     above = _transactions(stack, level)
     own = bitsets.intersect(above, view.bits, node["row"] * words, above.stop)
@@ -244,18 +249,26 @@ def _branch(view: Projection, goal: Goal, stack: Stack, depth: int) -> None:
 def _record(view: Projection, goal: Goal, stack: Stack, depth: int, found: Found) -> bool:
     below, cursor = stack.levels[depth + 1], found.cursor
     own = stack.candidates[stack.levels[depth]["current"]]
-    fixed, optional = below["fixed"], below["optional"]
+    fixed, optional, key = below["fixed"], below["optional"], below["key"]
     length, start = fixed + optional, cursor[CELLS]
     kind = below["kind"] if length <= goal.max_length else OPEN
-    if length < goal.min_length or (kind == OPEN and own["support"] < goal.frequent_floor):
+    if kind == OPEN and own["support"] < goal.frequent_floor:
         return True
+    if length < goal.min_length:
+        if fixed < COUNTED_DEPTH:
+            return True
+        length = fixed = optional = 0
+    elif kind == OPEN and fixed == goal.max_length:  # no set of it has an optional item
+        for place in range(optional):
+            key -= item_key(stack.optional[place])
+        length, optional = fixed, 0
     if cursor[NODES] == cursor[NODES_END] or start + length > cursor[CELLS_END]:
         cursor[IS_FULL] = True
         return False
-    if goal.maximal and kind == CLOSED and _is_maximal(view, goal, stack, depth):
+    if goal.maximal and length and kind == CLOSED and _is_maximal(view, goal, stack, depth):
         kind = MAXIMAL
     node = found.table.nodes[cursor[NODES]]
-    node["support"], node["count"], node["key"] = own["support"], own["count"], below["key"]
+    node["support"], node["count"], node["key"] = own["support"], own["count"], key
     node["start"], node["length"], node["optional"], node["kind"] = start, length, optional, kind
     for place in range(fixed):
         found.table.items[start + place] = stack.fixed[place]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from streamjobs.mining.native.intrinsics import release_gil, restore_gil
 from streamjobs.mining.native.jit import Int32s, hot_loop, inline, kernel
-from streamjobs.mining.search.table import MAX_CELLS, Table, item_key, new_table, sets_in
+from streamjobs.mining.search.table import MAX_CELLS, Table, item_key, new_table, sets_of
 from streamjobs.mining.store.transaction_log import Transactions
 
 
@@ -12,7 +13,7 @@ def expand(table: Table, min_length: int, max_length: int) -> Table:
     """One node for each set that the nodes stand for, items in rising order."""
     sets = cells = longest = 0
     for node in table.nodes:
-        in_node = int(sets_in(node, min_length, max_length))
+        in_node = int(sets_of(node, min_length, max_length))
         sets += in_node
         cells += in_node * min(node["length"], max_length)
         longest = max(longest, node["length"])
@@ -21,7 +22,9 @@ def expand(table: Table, min_length: int, max_length: int) -> Table:
     flat = new_table(sets, cells + longest)
     scratch = np.empty((4, longest + 1), np.int32)
     ordered, is_taken, places, choice = scratch[0], scratch[1], scratch[2], scratch[3]
+    gil = release_gil(cells)
     cells = _expand(table, min_length, max_length, flat, ordered, is_taken, places, choice)
+    restore_gil(gil)
     return Table(flat.nodes, flat.items[:cells])
 
 
@@ -47,7 +50,7 @@ def _expand(
         fixed = length - optional
         for place in range(length):
             ordered[place] = 2 * table.items[node["start"] + place] + (place < fixed)
-        _shell_sort(ordered, length)
+        shell_sort(ordered, length)
         fixed_key = node["key"] + 0
         for place in range(fixed, length):
             fixed_key -= item_key(table.items[node["start"] + place])
@@ -94,7 +97,8 @@ def _next_choice(choice: Int32s, taken: int, out_of: int) -> bool:
 
 
 @inline
-def _shell_sort(values: Int32s, length: int) -> None:
+def shell_sort(values: Int32s, length: int) -> None:
+    """Sort the first so many values in place."""
     gap = length // 16 + 1
     while gap:
         for start in range(gap, length):

@@ -22,6 +22,7 @@ from streamjobs.mining.native.jit import (
     subroutine,
 )
 from streamjobs.mining.native.repeats import Repeats, enter_word, new_repeats, terms_needed
+from streamjobs.mining.search.bounds import items_bytes
 from streamjobs.mining.search.closure import signature_bit
 from streamjobs.mining.store.transaction_log import Transactions
 from streamjobs.mining.store.vocabulary import Vocabulary, sort_items
@@ -72,6 +73,9 @@ class Matrix(NamedTuple):
     shared_bits: Int64s
     shared: Layout
     cost: int  # of finding the frequent pairs
+    floor: int  # that its items reach
+    strongest: int  # no set has more support
+    largest_item: int  # the most `items_bytes` of any of its items
 
 
 @direct
@@ -92,7 +96,11 @@ def build(
     # The place past the last id takes the -1 of an unknown item.
     supports = np.zeros(len(vocabulary.entries) + 1, np.int64)
     _tally_items(rows, weights * counts if len(counts) else weights, supports)
+    strongest = _highest(supports)
     ids, required = _rank(vocabulary, supports, shaping, floor)
+    largest_item = 0
+    for rank in range(len(ids)):
+        largest_item = max(largest_item, items_bytes(vocabulary.entries, ids, rank, rank + 1))
     layout = _lay_out_window(weights, counts)
     occurrences, ends = _invert(rows, ids, vocabulary.entries)
     pair_cost = word_cost * (len(layout.weights) + 4 * LANES)
@@ -108,7 +116,19 @@ def build(
     shared_ids = np.empty(0 if len(shaping.required) else len(ids) - alone + 1, np.int32)
     shared_bits = bitsets.new_words(len(shared_ids) * len(layout.weights))
     matrix = Matrix(
-        ids, occurrences, ranked, weights, counts, alone, shared_ids, shared_bits, layout, cost
+        ids,
+        occurrences,
+        ranked,
+        weights,
+        counts,
+        alone,
+        shared_ids,
+        shared_bits,
+        layout,
+        cost,
+        floor,
+        strongest,
+        largest_item,
     )
     _fill_shared(matrix)
     return matrix
@@ -169,6 +189,14 @@ def _tally_items(rows: Transactions, weights: Int64s, supports: Int64s) -> None:
             for item in rows.items[rows.ends[first] : rows.ends[end]]:
                 supports[np.uint32(item)] += weight
             first = end
+
+
+@hot_loop
+def _highest(supports: Int64s) -> int:
+    highest = 0
+    for support in supports:
+        highest = max(highest, support)
+    return highest
 
 
 @subroutine

@@ -19,6 +19,7 @@ from streamjobs.mining.native.jit import (
 from streamjobs.mining.search.closure import Outside
 from streamjobs.mining.search.depth_first import (
     CELLS_PER_NODE,
+    COUNTED_DEPTH,
     IS_FULL,
     NODES,
     WORK,
@@ -30,6 +31,7 @@ from streamjobs.mining.search.depth_first import (
     part_of,
     search,
 )
+from streamjobs.mining.search.expansion import shell_sort
 from streamjobs.mining.search.matrix import (
     CELL_COST,
     OCCURRENCE_COST,
@@ -102,9 +104,8 @@ def _mine_part(
         view = Projection(matrix.shared_bits, weights, repeats, matrix.shared_ids, outside)
         if not search(view, goal, stack, found, part, parts):
             return False
-    floor = min(goal.frequent_floor, goal.closed_floor)
     for rank in range(matrix.alone - 1 - part, -1, -parts):
-        rows, words, cells = _project(matrix, rank, floor, space)
+        rows, words, cells = _project(matrix, rank, goal, space)
         found.cursor[WORK] += cells * CELL_COST
         outside = _outside(matrix, rank, space.layout, space)
         weights, repeats = space.layout.weights[:words], space.layout.repeats
@@ -126,8 +127,8 @@ def _outside(matrix: Matrix, rank: int, layout: Layout, space: _Workspace) -> Ou
     )
 
 
-@hot_loop
-def _project(matrix: Matrix, rank: int, floor: int, space: _Workspace) -> tuple[int, int, int]:
+@inline
+def _project(matrix: Matrix, rank: int, goal: Goal, space: _Workspace) -> tuple[int, int, int]:
     """Make bitsets of the item and its frequent partners: rows (0: no room), words, cells."""
     first, last = matrix.occurrences.starts[rank], matrix.occurrences.ends[rank]
     transactions = matrix.occurrences.transactions[first:last]
@@ -137,18 +138,26 @@ def _project(matrix: Matrix, rank: int, floor: int, space: _Workspace) -> tuple[
         return 0, words, 0
     gathered, positions = space.gathered[:cells], space.positions
     supports, row_of = space.supports, space.row_of
+    floor = min(goal.frequent_floor, goal.closed_floor)
 
-    for cell, other in enumerate(gathered):
-        position = np.uint32(positions[cell])
-        count = space.layout.count_at[position] if len(matrix.counts) else 1
-        supports[np.uint32(other)] += count * space.layout.weights[position >> 6]
+    weights, count_at = space.layout.weights, space.layout.count_at
+    if len(count_at):
+        for cell, other in enumerate(gathered):
+            supports[np.uint32(other)] += weights[positions[cell] >> 6] * count_at[positions[cell]]
+    else:
+        for cell, other in enumerate(gathered):
+            supports[np.uint32(other)] += weights[np.uint32(positions[cell]) >> 6]
     rows, space.ids[0], higher = 1, matrix.ids[rank], space.ranks[rank + 1 :]
     for other in gathered if cells < len(higher) else higher:
         if supports[np.uint32(other)] >= floor:
-            row_of[other], space.ids[rows] = rows * words, matrix.ids[other]
             space.partners[rows] = other
             rows += 1
         supports[np.uint32(other)] = 0
+    if goal.min_length > COUNTED_DEPTH:  # which short sets are counted follows the order of ties
+        shell_sort(space.partners[1:], rows - 1)
+    for row in range(1, rows):
+        other = space.partners[row]
+        row_of[np.uint32(other)], space.ids[row] = row * words, matrix.ids[np.uint32(other)]
 
     if rows * words > len(space.bits):
         return 0, words, cells

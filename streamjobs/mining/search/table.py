@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamjobs.mining.native.intrinsics import release_gil, restore_gil
 from streamjobs.mining.native.jit import Int32s, Int64s, Record, Records, inline, kernel
 
 NODE = np.dtype(
@@ -19,6 +20,7 @@ NODE = np.dtype(
 )
 OPEN, CLOSED, MAXIMAL = range(3)  # what is known of a node's full set
 MAX_CELLS = 2**31 - 1
+COUNTLESS = 2.0**63  # sets
 WHOLE = 0
 NO_COUNTS = np.empty(0, np.int64)
 NO_INDICES = np.empty(0, np.int32)
@@ -49,16 +51,26 @@ def item_key(item: int) -> int:
 
 
 @inline
-def sets_in(node: Record, min_length: int, max_length: int) -> float:
-    """How many of a node's sets have such a length. A float, since it can pass 2^63."""
-    optional = node["optional"]
-    fixed = node["length"] - optional
+def sets_in(fixed: int, optional: int, min_length: int, max_length: int) -> float:
+    """How many of a node's sets have such a length: exact, or else more than any budget."""
+    fewest, most = max(min_length - fixed, 0), min(max_length - fixed, optional)
+    if fewest > most:
+        return 0.0
+    if fewest > optional - most:  # count the items left out, which keeps the steps small
+        fewest, most = optional - most, optional - fewest
     sets, ways = 0.0, 1.0
-    for taken in range(min(optional, max_length - fixed) + 1):
-        if fixed + taken >= min_length:
-            sets += ways
+    for taken in range(most + 1):
+        if ways > COUNTLESS:
+            return COUNTLESS
+        sets += ways * (taken >= fewest)
         ways = ways * (optional - taken) / (taken + 1)
     return sets
+
+
+@inline
+def sets_of(node: Record, min_length: int, max_length: int) -> float:
+    """`sets_in` this node."""
+    return sets_in(node["length"] - node["optional"], node["optional"], min_length, max_length)
 
 
 class Nodes(NamedTuple):
@@ -79,7 +91,7 @@ def select(chosen: Nodes) -> Table:
     for row in rows:
         cells += table.nodes[row]["length"]
     copied = new_table(len(rows), cells)
-    cells = 0
+    gil, cells = release_gil(cells), 0
     for place, row in enumerate(rows):
         copied.nodes[place] = table.nodes[row]
         node = copied.nodes[place]
@@ -89,6 +101,7 @@ def select(chosen: Nodes) -> Table:
             node["optional"] = 0
         if len(chosen.counts):
             node["count"] = node["support"] = chosen.counts[place]
+    restore_gil(gil)
     return copied
 
 

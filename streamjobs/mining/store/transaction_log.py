@@ -9,7 +9,17 @@ import numpy as np
 
 from streamjobs.errors import LimitError
 from streamjobs.mining.native import messagepack
-from streamjobs.mining.native.jit import Bytes, Int32s, Int64s, Records, direct, kernel, leaf_kernel
+from streamjobs.mining.native.intrinsics import release_gil, restore_gil
+from streamjobs.mining.native.jit import (
+    Bytes,
+    Int32s,
+    Int64s,
+    Records,
+    direct,
+    inline,
+    kernel,
+    leaf_kernel,
+)
 from streamjobs.mining.native.repeats import UNCOUNTED
 from streamjobs.mining.store.rows import Rows
 from streamjobs.mining.store.vocabulary import (
@@ -204,6 +214,16 @@ def _intern(
     vocabulary: Vocabulary, log: Transactions, base: int, data: Bytes, offsets: Int64s, done: int
 ) -> int:
     """Write a batch's rows to the log from `base`; stop at the first for which there is no room."""
+    gil = release_gil(offsets[-1] - offsets[done])
+    done = _intern_rows(vocabulary, log, base, data, offsets, done)
+    restore_gil(gil)
+    return done
+
+
+@inline
+def _intern_rows(
+    vocabulary: Vocabulary, log: Transactions, base: int, data: Bytes, offsets: Int64s, done: int
+) -> int:
     entries = vocabulary.entries
     for row in range(done, len(offsets) - 1):
         length, at = messagepack.read_array(data, offsets[row])

@@ -1,0 +1,123 @@
+"""From the nodes that a search wrote to those of each output, within its bounds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamjobs.mining.native.intrinsics import release_gil, restore_gil
+from streamjobs.mining.native.jit import Floats, Int32s, Int64s, Records, direct, kernel
+from streamjobs.mining.search.bounds import Bounds, least_floor, node_sizes
+from streamjobs.mining.search.depth_first import NEVER, Goal
+from streamjobs.mining.search.table import (
+    MAXIMAL,
+    NO_COUNTS,
+    NO_INDICES,
+    OPEN,
+    WHOLE,
+    Nodes,
+    Table,
+    sets_of,
+)
+
+
+class Selection(NamedTuple):
+    """The nodes of one output: all that reach its floor, of those that were found."""
+
+    nodes: Nodes
+    sets: float  # in all
+    floor: int
+    truncated: bool  # whether a bound set the floor
+    sets_by_node: Floats | None  # None if each node is one set
+    most_size: float  # its size is no more, which spares most results working it out
+    short_rows: Int32s  # the nodes that were passed over as too short
+
+
+def sort_out(
+    table: Table, ends: Int64s, goal: Goal, largest_item: int
+) -> tuple[Selection, Selection, int]:
+    """The frequent and the closed nodes, and how many were written. Each thread has an end."""
+    rows, sets_by_node, sets, cells, written = _sort_out(table, ends, goal)
+    (frequent_rows, closed_rows, short_rows), size = rows, cells * largest_item
+    frequent_short = closed_short = NO_INDICES
+    if len(short_rows):
+        frequent_short = short_rows[table.nodes["support"][short_rows] >= goal.frequent_floor]
+        closed_short = short_rows[table.nodes["kind"][short_rows] != OPEN]
+    frequent = Nodes(table, frequent_rows, NO_COUNTS, goal.min_length, goal.max_length)
+    closed = Nodes(table, closed_rows, NO_COUNTS, WHOLE, NEVER)
+    return (
+        Selection(frequent, sets, goal.frequent_floor, False, sets_by_node, size, frequent_short),
+        Selection(closed, len(closed_rows), goal.closed_floor, False, None, size, closed_short),
+        written,
+    )
+
+
+def limited(found: Selection, entries: Records, bounds: Bounds, top: int | None) -> Selection:
+    """Keep the `top` supports with their ties; then drop whole ties until the bounds are met."""
+    nodes, sets_by_node = found.nodes, found.sets_by_node
+    sizes = node_sizes(entries, nodes) if found.most_size > bounds.size else None
+    if (
+        found.sets <= bounds.sets
+        and len(found.short_rows) <= bounds.short_sets
+        and (sizes is None or sizes.sum() <= bounds.size)
+        and (top is None or found.sets < top)
+    ):
+        return found
+    all_supports = nodes.table.nodes["support"]
+    supports, short_supports = all_supports[nodes.rows], all_supports[found.short_rows]
+    fitting = max(
+        least_floor(supports, bounds.sets, sets_by_node),
+        least_floor(short_supports, bounds.short_sets),
+        0 if sizes is None else least_floor(supports, bounds.size, sizes),
+    )
+    last_of_top = 0 if top is None else least_floor(supports, top - 1, sets_by_node) - 1
+    floor = max(fitting, last_of_top)
+    kept = supports >= floor
+    sets_by_node = None if sets_by_node is None else sets_by_node[kept]
+    return found._replace(
+        nodes=nodes._replace(rows=nodes.rows[kept]),
+        sets=int(kept.sum() if sets_by_node is None else sets_by_node.sum()),
+        floor=floor,
+        truncated=fitting > last_of_top,
+        sets_by_node=sets_by_node,
+        short_rows=found.short_rows[short_supports >= floor],
+    )
+
+
+def maximal_among(closed: Selection) -> Selection:
+    """The closed sets that the search found to be maximal at its floor."""
+    nodes = closed.nodes
+    rows = nodes.rows[nodes.table.nodes["kind"][nodes.rows] == MAXIMAL]
+    return closed._replace(nodes=nodes._replace(rows=rows), sets=len(rows))
+
+
+@direct
+@kernel
+def _sort_out(
+    table: Table, ends: Int64s, goal: Goal
+) -> tuple[tuple[Int32s, Int32s, Int32s], Floats, float, float, int]:
+    room = len(table.nodes) // len(ends)
+    written = 0
+    for part, end in enumerate(ends):
+        written += end - part * room
+    frequent_rows, closed_rows = np.empty(written, np.int32), np.empty(written + 1, np.int32)
+    short_rows, sets_by_node = np.empty(written, np.int32), np.empty(written)
+    frequent = closed = short = 0
+    sets = cells = 0.0
+    gil = release_gil(written)
+    for part, end in enumerate(ends):
+        for row in range(part * room, end):
+            node, in_node = table.nodes[row], 1.0
+            if not node["length"]:
+                short_rows[short] = row
+                short += 1
+                continue
+            closed_rows[closed] = row
+            closed += node["kind"] != OPEN
+            if node["support"] >= goal.frequent_floor:
+                in_node = sets_of(node, goal.min_length, goal.max_length)
+                frequent_rows[frequent], sets_by_node[frequent] = row, in_node
+                frequent, sets = frequent + 1, sets + in_node
+            cells += in_node * node["length"]
+    restore_gil(gil)
+    rows = frequent_rows[:frequent], closed_rows[:closed], short_rows[:short]
+    return rows, sets_by_node[:frequent], sets, cells, written
