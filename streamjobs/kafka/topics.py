@@ -82,7 +82,12 @@ def log_offsets(
     answers = admin.list_offsets(
         request, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT_S
     )
-    return {Partition(at.topic, at.partition): got.result().offset for at, got in answers.items()}
+    found = {Partition(at.topic, at.partition): got.result().offset for at, got in answers.items()}
+    # Where the request to a leader fails, librdkafka gives a negative offset and no error.
+    if unanswered := [partition for partition, offset in found.items() if offset < 0]:
+        problem = f"the leader of {min(unanswered)} did not answer"
+        raise KafkaException(KafkaError(KafkaError._TRANSPORT, problem))
+    return found
 
 
 def settled_end(admin: AdminClient, partition: Partition, wait_s: float) -> int:
