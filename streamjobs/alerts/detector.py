@@ -14,7 +14,7 @@ import msgspec
 from streamjobs.alerts.rises import Comparison, Items
 from streamjobs.config import JobConfig
 from streamjobs.mining.miner import Miner
-from streamjobs.mining.question import weigh
+from streamjobs.mining.problem import weigh
 
 Kind = Literal["rise", "watch"]
 State = Literal["firing", "resolved"]

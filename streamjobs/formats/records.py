@@ -11,8 +11,7 @@ from msgspec.structs import asdict
 
 from streamjobs.config import JobConfig
 from streamjobs.formats.results import VERSION, Itemset, Rule
-from streamjobs.mining.results import Itemsets, Packed, WindowSize
-from streamjobs.mining.rules import RuleList
+from streamjobs.mining.results import Itemsets, Packed, RuleList, WindowSize
 from streamjobs.windowing.journal import Stamp
 from streamjobs.windowing.key_window import EMPTY, KeyedSlide
 from streamjobs.windowing.windows import Snapshot

@@ -1,25 +1,32 @@
-"""The kernels of rules. A cell of a spelled-out table stands for its set without that item."""
+"""The kernels of rules. A cell of a flat table stands for its set without that item."""
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamjobs.mining.itemset import Rule
 from streamjobs.mining.native import messagepack
 from streamjobs.mining.native.intrinsics import float_bits
 from streamjobs.mining.native.jit import Bytes, Int32s, Int64s, inline, long_kernel
 from streamjobs.mining.packing import items_size, write_items
 from streamjobs.mining.search.comparison import slots_for
-from streamjobs.mining.search.table import Table, item_key
-from streamjobs.mining.store.transaction_log import Transactions
+from streamjobs.mining.search.node_table import NodeTable, item_key
 from streamjobs.mining.store.vocabulary import Vocabulary
+from streamjobs.mining.store.window_log import IdRows
 
 # A run of a table's items, without the one at `skipped`; a whole set skips the cell after it.
 _SUBSET = np.dtype([("start", "i4"), ("length", "i4"), ("skipped", "i4"), ("key", "u4")])
 _MOST_BESIDE_LABELS = 42  # two array headers, a count and three floats
 
+_LABELS = [msgspec.msgpack.encode(name) for name in Rule._fields]
+_LABELS[0] = b"\x86" + _LABELS[0]
+# What comes before each field of a rule's map, end to end; and where each of those ends.
+RULE_LABELS = np.frombuffer(b"".join(_LABELS), np.uint8), np.cumsum([0, *map(len, _LABELS)])
+
 
 @long_kernel
 def find_antecedents(
-    table: Table, wanted: NDArray[np.bool_], may_be_hidden: bool
+    table: NodeTable, wanted: NDArray[np.bool_], may_be_hidden: bool
 ) -> tuple[Int64s, Int32s, Int32s, Int64s]:
     """The cell, the row and the antecedent of each rule whose consequent is a `wanted` id.
 
@@ -77,7 +84,7 @@ def _slot_of(slots: Int32s, subsets: NDArray[np.void], items: Int32s, index: int
 
 
 @long_kernel
-def without(table: Table, rows: Int32s, cells: Int64s) -> Transactions:
+def without(table: NodeTable, rows: Int32s, cells: Int64s) -> IdRows:
     """The set of each row, without the item at its cell."""
     size = 0
     for row in rows:
@@ -92,13 +99,13 @@ def without(table: Table, rows: Int32s, cells: Int64s) -> Transactions:
             items[end] = table.items[cell]
             end += cell != cells[place]
         ends[place + 1] = end
-    return Transactions(items[:end], ends)
+    return IdRows(items[:end], ends)
 
 
 @long_kernel
 def pack_rules(
     vocabulary: Vocabulary,
-    antecedents: Transactions,
+    antecedents: IdRows,
     consequents: Int32s,
     counts: Int64s,
     measures: NDArray[np.float64],

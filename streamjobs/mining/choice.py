@@ -4,31 +4,39 @@ from typing import Any
 
 import numpy as np
 
-from streamjobs.mining.methods.afresh import Effort
-from streamjobs.mining.methods.constructive import ConstructiveSet, Update
+from streamjobs.mining.methods.afresh import mine_afresh
+from streamjobs.mining.methods.constructive import ConstructiveSet, SlideUpdate
 from streamjobs.mining.methods.ledger import Ledger, Overflow
-from streamjobs.mining.question import Question
+from streamjobs.mining.problem import Problem
 from streamjobs.mining.results import ClosedChanges, Itemsets, Reading
 from streamjobs.mining.search.comparison import Published, compare
-from streamjobs.mining.search.depth_first import COUNTED_DEPTH, NEVER
-from streamjobs.mining.search.table import NO_COUNTS, NO_INDICES, NODE, WHOLE, Nodes, Table, select
+from streamjobs.mining.search.depth_first import COUNTED_DEPTH
+from streamjobs.mining.search.node_table import (
+    NEVER,
+    NO_INDICES,
+    NODE,
+    Nodes,
+    NodeTable,
+    select,
+)
+from streamjobs.mining.search.passes import Effort
 from streamjobs.mining.store.counted import MAX_TRANSACTIONS
-from streamjobs.mining.store.transaction_log import Window
+from streamjobs.mining.store.window_log import WindowLog
 
 # Measured costs in nanoseconds: of mining afresh, and of one transaction entering or leaving.
 _REMINE_NS, _REMINE_NS_PER_CELL, _REMINE_NS_PER_SET = 80_000, 4, 100
-_TOUCH_NS, _TOUCH_NS_PER_SET, _TOUCH_NS_PER_WORD = 1_000, 150, 1
+_ROW_NS, _ROW_NS_PER_SET, _ROW_NS_PER_WORD = 1_000, 150, 1
 # A ledger pays with this many batches and cells, and this many transactions at the threshold.
 _LEDGER_BATCHES, _LEDGER_CELLS, _LEDGER_COUNT = 24, 300_000, 200
 _LEDGER_COUNTS_PER_CELL = 4  # bounds its memory and its time by the window's
 
-_NO_NODES = Nodes(Table(np.empty(0, NODE), NO_INDICES), NO_INDICES, NO_COUNTS, WHOLE, NEVER)
+_NO_NODES = Nodes(NodeTable(np.empty(0, NODE), NO_INDICES), NO_INDICES)
 
 
 class Slider:
     """Remembers the last result of a window, and what makes the next one cheap."""
 
-    def __init__(self, window: Window) -> None:
+    def __init__(self, window: WindowLog) -> None:
         self._window = window
         self.closed = Itemsets(0, _NO_NODES, Reading(window.vocabulary, 1.0, 1.0, 0.0, False))
         self._effort = Effort()
@@ -42,76 +50,76 @@ class Slider:
         self._ledger: Ledger | None = None
         self._ledger_resumes = 0  # at this many batches appended
 
-    def slide(self, question: Question) -> dict[str, Any]:
+    def slide(self, problem: Problem) -> dict[str, Any]:
         """The outputs by name, with the changes if the closed sets are among them."""
-        itemsets, changes = self._by_transaction(question) or (self._by_batch(question), None)
+        itemsets, changes = self._by_transaction(problem) or (self._by_batch(problem), None)
         outputs: dict[str, Any] = {**itemsets}
         if "closed" in itemsets:
             outputs["changes"] = changes or _changes(self.closed, itemsets["closed"])
             self.closed = itemsets["closed"]
         elif self.closed:  # their ids may now be freed
             self.closed = Itemsets(0, _NO_NODES, self.closed.reading)
-        self._floor = question.floor
+        self._floor = problem.floor
         self._window.settle()
         return outputs
 
-    def _by_transaction(self, question: Question) -> Update | None:
+    def _by_transaction(self, problem: Problem) -> SlideUpdate | None:
         """Update the constructive set, if that is possible and cheapest."""
         update, window = None, self._window
-        possible = self._last and question.schedule.uniform and question.floor >= self._floor
+        possible = self._last and problem.schedule.uniform and problem.floor >= self._floor
         # It counts the leaving rows too, and finds the entering ones at the end of the log.
         possible = possible and window.leaving <= MAX_TRANSACTIONS and not window.reordered
         # Nor does it meet the short sets that count toward a bound.
-        possible = possible and question.criteria.min_length <= COUNTED_DEPTH
+        possible = possible and problem.criteria.min_length <= COUNTED_DEPTH
         if possible and self._is_cheaper_by_transaction():
             if self._constructive is None:
                 self._constructive = ConstructiveSet(self._window, self._last, self._floor)
-            update = self._constructive.slide(question)
+            update = self._constructive.slide(problem)
         if update is None:
             self._constructive = None
         else:
             self._last, self._ledger = update[0], None
         return update
 
-    def _by_batch(self, question: Question) -> dict[str, Itemsets]:
-        criteria = question.criteria
-        itemsets = self._from_ledger(question) if self._ledger_pays(question) else None
+    def _by_batch(self, problem: Problem) -> dict[str, Itemsets]:
+        criteria = problem.criteria
+        itemsets = self._from_ledger(problem) if self._ledger_pays(problem) else None
         if itemsets is None:
             self._ledger = None
-            itemsets, self._effort = question.answer(self._effort)
+            itemsets, self._effort = mine_afresh(problem, self._effort)
         cut = criteria.top_k or criteria.maximal or any(s.truncated for s in itemsets.values())
         self._last = {} if cut else itemsets
         return itemsets
 
-    def _from_ledger(self, question: Question) -> dict[str, Itemsets] | None:
-        window, criteria = self._window, question.criteria
+    def _from_ledger(self, problem: Problem) -> dict[str, Itemsets] | None:
+        window, criteria = self._window, problem.criteria
         if not self._last or criteria.max_length or criteria.require:
             return None
-        capacity = _LEDGER_COUNTS_PER_CELL * window.cells // max(question.size.batches, 1)
+        capacity = _LEDGER_COUNTS_PER_CELL * window.cells // max(problem.size.batches, 1)
         self._ledger = self._ledger or Ledger(window)
         try:
-            itemsets = self._ledger.slide(question, min(capacity, question.bounds.sets))
+            itemsets = self._ledger.slide(problem, min(capacity, problem.bounds.sets))
         except Overflow:
-            self._ledger_resumes = window.appended + question.size.batches
+            self._ledger_resumes = window.appended + problem.size.batches
             return None
         return {name: itemsets[name] for name in criteria.mined}
 
-    def _ledger_pays(self, question: Question) -> bool:
+    def _ledger_pays(self, problem: Problem) -> bool:
         window = self._window
         return (
-            question.size.batches >= _LEDGER_BATCHES
+            problem.size.batches >= _LEDGER_BATCHES
             and window.appended >= self._ledger_resumes
-            and (not self._ledger or 2 * window.changed_batches <= question.size.batches)
+            and (not self._ledger or 2 * window.changed_batches <= problem.size.batches)
             and window.cells >= _LEDGER_CELLS
-            and question.floor * len(window) >= _LEDGER_COUNT * question.total
+            and problem.floor * len(window) >= _LEDGER_COUNT * problem.total
         )
 
     def _is_cheaper_by_transaction(self) -> bool:
         window = self._window
-        touching, rows = window.first - window.gone + window.end - window.seen, len(window)
-        if touching <= 2:
+        moving, rows = window.first - window.gone + window.end - window.seen, len(window)
+        if moving <= 2:
             return True
-        if 4 * touching > rows + 8 or (self._ledger and touching > 64):
+        if 4 * moving > rows + 8 or (self._ledger and moving > 64):
             return False
         occurrences: float
         if self._constructive:
@@ -120,10 +128,10 @@ class Slider:
             occurrences = sum(map(_occurrences, self._last.values()))
         sets = sum(map(len, self._last.values()))
         sets_a_row = occurrences / max(window.transactions, 1)
-        words_ns = _TOUCH_NS_PER_WORD * rows / 64
-        touch_ns = _TOUCH_NS + 8 * words_ns + sets_a_row * (_TOUCH_NS_PER_SET + words_ns)
+        words_ns = _ROW_NS_PER_WORD * rows / 64
+        row_ns = _ROW_NS + 8 * words_ns + sets_a_row * (_ROW_NS_PER_SET + words_ns)
         remine_ns = _REMINE_NS + _REMINE_NS_PER_CELL * window.cells + _REMINE_NS_PER_SET * sets
-        return touching * touch_ns < remine_ns
+        return moving * row_ns < remine_ns
 
 
 def _occurrences(itemsets: Itemsets) -> float:
@@ -137,7 +145,7 @@ def _changes(before: Itemsets, after: Itemsets) -> ClosedChanges:
     added, updated, removed = compare(old, new, len(after.reading.vocabulary.entries))
     return ClosedChanges(
         *[
-            Itemsets(len(rows), Nodes(side.table, rows, NO_COUNTS, WHOLE, NEVER), sets.reading)
+            Itemsets(len(rows), Nodes(side.table, rows), sets.reading)
             for rows, side, sets in (
                 (added, new, after),
                 (updated, new, after),

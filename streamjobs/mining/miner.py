@@ -10,27 +10,28 @@ import numpy as np
 from streamjobs.errors import InputError, LimitError, SettingsError
 from streamjobs.mining import rules
 from streamjobs.mining.choice import Slider
-from streamjobs.mining.methods.afresh import Effort
+from streamjobs.mining.methods.afresh import mine_afresh
 from streamjobs.mining.methods.ledger import Ledger
 from streamjobs.mining.native.jit import Int64s
 from streamjobs.mining.options import Criteria, WindowModel
 from streamjobs.mining.packing import pack_rows
-from streamjobs.mining.question import Question, weigh
+from streamjobs.mining.problem import Problem, weigh
 from streamjobs.mining.results import Itemsets, Result, Slide, WindowSize
 from streamjobs.mining.search.counting import count_by_batch
-from streamjobs.mining.search.depth_first import NEVER
+from streamjobs.mining.search.node_table import NEVER
+from streamjobs.mining.search.passes import Effort
 from streamjobs.mining.store import saved
 from streamjobs.mining.store.counted import (
     MAX_TRANSACTIONS,
     TOO_MANY,
-    Batch,
+    BatchLike,
     CountedRows,
     Counts,
     counted_rows,
 )
 from streamjobs.mining.store.rows import Rows
-from streamjobs.mining.store.transaction_log import Transactions, Window
 from streamjobs.mining.store.vocabulary import look_up
+from streamjobs.mining.store.window_log import IdRows, WindowLog
 
 _MODEL_OPTIONS = {field.name for field in fields(WindowModel)}
 _CRITERIA_OPTIONS = {field.name for field in fields(Criteria)}
@@ -51,21 +52,21 @@ class Miner:
         model, criteria = _divide(options)
         if "min_support" not in criteria:
             raise SettingsError("min_support is required")
-        self._start(WindowModel(**model), Criteria(**criteria), Window())
+        self._start(WindowModel(**model), Criteria(**criteria), WindowLog())
 
     @classmethod
     def of(cls, model: WindowModel, criteria: Criteria) -> Self:
         """A miner with ready settings, which many miners can share."""
         miner = cls.__new__(cls)
-        miner._start(model, criteria, Window())
+        miner._start(model, criteria, WindowLog())
         return miner
 
-    def _start(self, model: WindowModel, criteria: Criteria, window: Window) -> None:
+    def _start(self, model: WindowModel, criteria: Criteria, window: WindowLog) -> None:
         self.model, self.criteria = model, criteria
         self._window, self._slider = window, Slider(window)
-        self._asked: Question | None = None
+        self._last_problem: Problem | None = None
 
-    def push(self, batch: Batch, counts: Counts = None) -> Slide:
+    def push(self, batch: BatchLike, counts: Counts = None) -> Slide:
         """Slide the window by one batch and mine it. A refused batch changes nothing.
 
         `counts` says how many transactions each row stands for; a row with 0 is skipped.
@@ -73,7 +74,7 @@ class Miner:
         self.add(batch, counts)
         return self.mine()
 
-    def add(self, batch: Batch, counts: Counts = None) -> None:
+    def add(self, batch: BatchLike, counts: Counts = None) -> None:
         """The first half of `push`. Any number of changes may come before the next `mine`."""
         if counts is None:  # as `counted_rows` would, which takes a small slide too long
             rows = batch if isinstance(batch, Rows) else Rows.of(batch)
@@ -99,7 +100,7 @@ class Miner:
         window.keep_newest(held - empty)
         window.append_empty(empty)
 
-    def amend(self, age: int, batch: Batch, counts: Counts = None) -> None:
+    def amend(self, age: int, batch: BatchLike, counts: Counts = None) -> None:
         """Add transactions to the batch of this age, 0 being the newest, without sliding.
 
         A window that does not reach so far back is extended with empty batches.
@@ -118,10 +119,10 @@ class Miner:
 
     def mine(self) -> Slide:
         """The second half of `push`."""
-        question = self._asked
-        if question is None or not question.still_stands():
-            question = self._asked = self._question()
-        return Slide(question.size, _with_rules(self._slider.slide(question), question))
+        problem = self._last_problem
+        if problem is None or not problem.still_stands():
+            problem = self._last_problem = self._problem()
+        return Slide(problem.size, _with_rules(self._slider.slide(problem), problem))
 
     def query(
         self, *, newest: int | None = None, max_work: int | None = None, **options: Any
@@ -137,11 +138,11 @@ class Miner:
         held = len(self._window.batch_sizes)
         batches = min(held if model.landmark else len(model.schedule.weights), held, newest or held)
         criteria = replace(self.criteria, **criteria_options)
-        question = Question(self._window, batches, model.schedule, criteria)
-        outputs, _ = question.answer(Effort(), max_work or NEVER)
-        return Result(question.size, _with_rules(outputs, question))
+        problem = Problem(self._window, batches, model.schedule, criteria)
+        outputs, _ = mine_afresh(problem, Effort(), max_work or NEVER)
+        return Result(problem.size, _with_rules(outputs, problem))
 
-    def counts(self, itemsets: Itemsets | Batch, splits: Sequence[int] = ()) -> Int64s:
+    def counts(self, itemsets: Itemsets | BatchLike, splits: Sequence[int] = ()) -> Int64s:
         """How often each set occurs in each batch: a row for each set, the newest batch first.
 
         With `splits`, a column is a run of batches: `[3]` gives the newest three, then the rest.
@@ -150,11 +151,11 @@ class Miner:
         if isinstance(itemsets, Itemsets):
             itemsets = itemsets.as_rows()
         rows = itemsets if isinstance(itemsets, Rows) else Rows.of(itemsets)
-        sets = Transactions(*look_up(window.vocabulary, rows.data, rows.offsets))
+        sets = IdRows(*look_up(window.vocabulary, rows.data, rows.offsets))
         bounds, ids = window.batch_bounds(), len(window.vocabulary.entries)
         if splits:
             bounds = bounds.take([0, *splits, len(bounds)], mode="clip")
-        return count_by_batch(window.log, window.counts, bounds, sets, ids).T
+        return count_by_batch(window.rows, window.counts, bounds, sets, ids).T
 
     @property
     def batch_sizes(self) -> Int64s:
@@ -163,7 +164,7 @@ class Miner:
 
     @property
     def window(self) -> WindowSize:
-        return self._question().size
+        return self._problem().size
 
     @property
     def held_bytes(self) -> int:
@@ -175,7 +176,9 @@ class Miner:
         """The closed sets of the last slide."""
         return self._slider.closed
 
-    def resume(self, batches: Iterable[Batch], counts: Iterable[Counts] | None = None) -> Result:
+    def resume(
+        self, batches: Iterable[BatchLike], counts: Iterable[Counts] | None = None
+    ) -> Result:
         """Take up a stored window, oldest batch first. The next changes are against its result.
 
         `counts` has, for each batch, its counts or None.
@@ -190,7 +193,7 @@ class Miner:
 
     def reconfigure(self, model: WindowModel, criteria: Criteria) -> None:
         """Use other settings from now on. The next changes are against the last slide."""
-        self.model, self.criteria, self._asked = model, criteria, None
+        self.model, self.criteria, self._last_problem = model, criteria, None
         if not model.landmark:
             self._window.keep_newest(len(model.schedule.weights))
         self._slider.forget()
@@ -265,16 +268,16 @@ class Miner:
             raise LimitError(TOO_MANY)
         weigh(self.model.schedule, sizes)
 
-    def _question(self) -> Question:
+    def _problem(self) -> Problem:
         window = self._window
-        return Question(window, len(window.batch_sizes), self.model.schedule, self.criteria)
+        return Problem(window, len(window.batch_sizes), self.model.schedule, self.criteria)
 
 
-def _with_rules(outputs: dict[str, Any], question: Question) -> dict[str, Any]:
-    emit = question.criteria.emit
+def _with_rules(outputs: dict[str, Any], problem: Problem) -> dict[str, Any]:
+    emit = problem.criteria.emit
     if "rules" in emit:
         frequent = outputs["frequent"] if "frequent" in emit else outputs.pop("frequent")
-        outputs["rules"] = rules.derive(frequent, question)
+        outputs["rules"] = rules.derive(frequent, problem)
     return outputs
 
 
@@ -292,7 +295,7 @@ def warm_up() -> None:
     miner = Miner(batches=20, min_support=0.5, exclude=["c"])
     for _ in range(30):
         slide = miner.push([["a", "b"]])
-    Ledger(miner._window).slide(miner._question(), capacity=10)
+    Ledger(miner._window).slide(miner._problem(), capacity=10)
     miner.counts(slide.closed)
     slide.changes.updated.pack()
     Miner(batches=1, min_support=0, max_itemsets=1).push([range(20)]).closed.top(1)

@@ -12,9 +12,9 @@ from streamjobs.mining.native.intrinsics import (
 )
 from streamjobs.mining.native.jit import Bytes, Int32s, Int64s, direct, hot_loop, inline, kernel
 from streamjobs.mining.search.expansion import expand
-from streamjobs.mining.search.table import Nodes, Table, select
-from streamjobs.mining.store.transaction_log import Transactions
+from streamjobs.mining.search.node_table import Nodes, NodeTable, select
 from streamjobs.mining.store.vocabulary import Vocabulary, sort_items, text_key, text_size
+from streamjobs.mining.store.window_log import IdRows
 
 # What comes before each field of an itemset's map: its bytes as a word, and how many they are.
 _ITEMS, _COUNT, _SUPPORT = (
@@ -26,7 +26,7 @@ _MOST_BESIDE_ITEMS = 44
 
 @direct
 @kernel
-def spell_out(vocabulary: Vocabulary, chosen: Nodes) -> Table:
+def flatten(vocabulary: Vocabulary, chosen: Nodes) -> NodeTable:
     """One node for each set, its items in the order of their text. The keys are of no use."""
     table = select(chosen)
     ids, ranks = rank_by_text(vocabulary, table.items)
@@ -61,7 +61,7 @@ def _translate(items: Int32s, into: Int32s) -> None:
 @direct
 @kernel
 def pack(
-    vocabulary: Vocabulary, flat: Table, numerator: float, denominator: float
+    vocabulary: Vocabulary, flat: NodeTable, numerator: float, denominator: float
 ) -> tuple[Bytes, Int64s]:
     """An array of the sets, and where each one starts."""
     size = len(flat.nodes) * _MOST_BESIDE_ITEMS + 2 * messagepack.SLACK
@@ -76,7 +76,7 @@ def pack(
 @hot_loop
 def _pack(
     vocabulary: Vocabulary,
-    flat: Table,
+    flat: NodeTable,
     numerator: float,
     denominator: float,
     data: Bytes,
@@ -100,7 +100,7 @@ def _write_label(data: Bytes, at: int, label: tuple[int, int]) -> int:
 
 
 @kernel
-def pack_rows(vocabulary: Vocabulary, rows: Transactions) -> tuple[Bytes, Int64s]:
+def pack_rows(vocabulary: Vocabulary, rows: IdRows) -> tuple[Bytes, Int64s]:
     """Transactions as the data and offsets of `Rows`."""
     items, ends = rows
     size = items_size(vocabulary, items, ends[0], ends[-1]) + 5 * len(ends) + messagepack.SLACK

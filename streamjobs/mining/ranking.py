@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamjobs.mining.native.jit import Int32s, Int64s
 from streamjobs.mining.packing import rank_by_text
-from streamjobs.mining.search.table import Table
+from streamjobs.mining.search.node_table import NodeTable
 from streamjobs.mining.store.vocabulary import Vocabulary
 
 SortKey = Callable[[Int64s], NDArray[Any]]  # from some places to their values, lowest first
@@ -29,9 +29,9 @@ def first_places(count: int, out_of: int, keys: Iterable[SortKey]) -> Int64s:
 
 
 def text_keys(
-    vocabulary: Vocabulary, flat: Table, rows: Int32s, last_cells: Int64s | None = None
+    vocabulary: Vocabulary, flat: NodeTable, rows: Int32s, last_cells: Int64s | None = None
 ) -> Iterator[SortKey]:
-    """Keys that sort rows of a spelled-out table as Python sorts the tuples of their items.
+    """Keys that sort rows of a flat table as Python sorts the tuples of their items.
 
     With `last_cells`, the item at each is left out of its row, and breaks the ties that remain.
     """

@@ -3,25 +3,22 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple, overload
+from typing import Any, NamedTuple, overload
 
 import msgspec
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from streamjobs.errors import SettingsError
-from streamjobs.mining.itemset import Itemset
-from streamjobs.mining.native.jit import Bytes, Floats, Int64s
-from streamjobs.mining.packing import pack, pack_rows, spell_out
-from streamjobs.mining.ranking import first_places, text_keys
-from streamjobs.mining.search.depth_first import NEVER
-from streamjobs.mining.search.expansion import as_transactions
-from streamjobs.mining.search.table import NO_COUNTS, WHOLE, Nodes, Table
+from streamjobs.mining.antecedents import RULE_LABELS, pack_rules, without
+from streamjobs.mining.itemset import Itemset, Rule
+from streamjobs.mining.native.jit import Bytes, Floats, Int32s, Int64s
+from streamjobs.mining.packing import flatten, pack, pack_rows
+from streamjobs.mining.ranking import SortKey, first_places, text_keys
+from streamjobs.mining.search.expansion import as_id_rows
+from streamjobs.mining.search.node_table import Nodes, NodeTable
 from streamjobs.mining.store.rows import Rows
 from streamjobs.mining.store.vocabulary import Vocabulary
-
-if TYPE_CHECKING:
-    from streamjobs.mining.rules import RuleList
 
 
 class Packed(NamedTuple):
@@ -47,6 +44,7 @@ class Reading(NamedTuple):
 
 _decode_one = msgspec.msgpack.Decoder(Itemset).decode
 _decode_all = msgspec.msgpack.Decoder(list[Itemset]).decode
+_decode_rules = msgspec.msgpack.Decoder(list[Rule]).decode
 
 
 class Itemsets(Sequence[Itemset]):
@@ -73,9 +71,9 @@ class Itemsets(Sequence[Itemset]):
         return self._nodes if isinstance(self._nodes, Nodes) else self._nodes()
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> NodeTable:
         """One node for each itemset, in this sequence's order, its ids in the order of text."""
-        return spell_out(self.reading.vocabulary, self.nodes)
+        return flatten(self.reading.vocabulary, self.nodes)
 
     @property
     def counts(self) -> Int64s:
@@ -87,22 +85,22 @@ class Itemsets(Sequence[Itemset]):
 
     def take(self, indices: ArrayLike) -> "Itemsets":
         rows = np.arange(self._size, dtype=np.int32)[np.asarray(indices, np.intp)]
-        return Itemsets(len(rows), Nodes(self.table, rows, NO_COUNTS, WHOLE, NEVER), self.reading)
+        return Itemsets(len(rows), Nodes(self.table, rows), self.reading)
 
     def top(self, count: int) -> list[Itemset]:
         """The sets with the highest supports, highest first; equal ones in the order of items."""
         count = len(range(self._size)[:count])
         nodes, vocabulary = self.nodes, self.reading.vocabulary
         if count < len(nodes.rows) and not len(nodes.counts):
-            # A node is at least one set, so only the strongest nodes need spelling out.
+            # A node is at least one set, so only the strongest nodes need flattening.
             supports = self.reading.supports(nodes.table.nodes["support"][nodes.rows])
             weakest = np.partition(supports, -count)[-count] if count else np.inf
             nodes = nodes._replace(rows=nodes.rows[supports >= weakest])
-        flat = spell_out(vocabulary, nodes)
+        flat = flatten(vocabulary, nodes)
         rows = np.arange(len(flat.nodes), dtype=np.int32)
         by_support = [lambda places: -self.reading.supports(flat.nodes["support"][places])]
         first = first_places(count, len(rows), chain(by_support, text_keys(vocabulary, flat, rows)))
-        best = Itemsets(count, Nodes(flat, rows[first], NO_COUNTS, WHOLE, NEVER), self.reading)
+        best = Itemsets(count, Nodes(flat, rows[first]), self.reading)
         return sorted(best, key=lambda itemset: (-itemset.support, itemset.items))
 
     def pack(self) -> Packed:
@@ -112,7 +110,7 @@ class Itemsets(Sequence[Itemset]):
 
     def as_rows(self) -> Rows:
         """The items alone, each set as a transaction."""
-        return Rows(*pack_rows(self.reading.vocabulary, as_transactions(self.table)))
+        return Rows(*pack_rows(self.reading.vocabulary, as_id_rows(self.table)))
 
     def __len__(self) -> int:
         return self._size
@@ -141,6 +139,74 @@ class Itemsets(Sequence[Itemset]):
     @cached_property
     def _packed(self) -> Packed:
         return self.pack()
+
+
+class RuleColumns(NamedTuple):
+    """A rule is a cell of the frequent sets' table: the item there is its consequent."""
+
+    cells: Int64s
+    rows: Int32s
+    confidences: Floats
+    lifts: Floats
+
+
+class RuleList(Sequence[Rule]):
+    """Rules in no particular order, held in arrays until they are read.
+
+    `threshold` and `truncated` mean what they do for `Itemsets`.
+    """
+
+    def __init__(
+        self, sets: Itemsets, columns: RuleColumns, threshold: float, truncated: bool
+    ) -> None:
+        self._sets, self._columns = sets, columns
+        self.threshold, self.truncated = threshold, truncated
+
+    def take(self, indices: slice | NDArray[Any]) -> "RuleList":
+        columns = RuleColumns._make(
+            np.ascontiguousarray(column[indices]) for column in self._columns
+        )
+        return RuleList(self._sets, columns, self.threshold, self.truncated)
+
+    def top(self, count: int) -> list[Rule]:
+        """The rules with the highest confidence, then lift, then support; then by their items."""
+        sets, (cells, rows, confidences, lifts) = self._sets, self._columns
+        numbers: list[SortKey] = [
+            lambda places: -confidences[places],
+            lambda places: -lifts[places],
+            lambda places: -sets.supports[rows[places]],
+        ]
+        keys = chain(numbers, text_keys(sets.reading.vocabulary, sets.table, rows, cells))
+        best = self.take(first_places(len(range(len(self))[:count]), len(self), keys))
+        return sorted(best, key=lambda rule: (-rule.confidence, -rule.lift, -rule.support, rule))
+
+    def pack(self) -> Packed:
+        """Each rule as the MessagePack map of an output record."""
+        table, (cells, rows, confidences, lifts) = self._sets.table, self._columns
+        sides = without(table, rows, cells), table.items[cells]
+        numbers = self._sets.counts[rows], np.stack([self._sets.supports[rows], confidences, lifts])
+        return Packed(*pack_rules(self._sets.reading.vocabulary, *sides, *numbers, *RULE_LABELS))
+
+    def __len__(self) -> int:
+        return len(self._columns.cells)
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(_decode_rules(self.pack().data.data) if self else ())
+
+    @overload
+    def __getitem__(self, index: int) -> Rule: ...
+    @overload
+    def __getitem__(self, index: slice) -> "RuleList": ...
+    def __getitem__(self, index: int | slice) -> "Rule | RuleList":
+        return self.take(index) if isinstance(index, slice) else self._listed[index]
+
+    def __repr__(self) -> str:
+        more = f", and {len(self) - 5:,} more" if len(self) > 5 else ""
+        return f"Rules({self.top(5)}{more})"
+
+    @cached_property
+    def _listed(self) -> list[Rule]:
+        return list(iter(self))
 
 
 class ClosedChanges(NamedTuple):
@@ -176,7 +242,7 @@ class Result:
         return closed
 
     @property
-    def rules(self) -> "RuleList":
+    def rules(self) -> RuleList:
         rules: RuleList = self._output("rules")
         return rules
 

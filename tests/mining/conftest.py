@@ -5,10 +5,9 @@ import pytest
 
 from streamjobs.mining import choice
 from streamjobs.mining.choice import Slider
-from streamjobs.mining.methods import afresh
 from streamjobs.mining.methods.constructive import ConstructiveSet
 from streamjobs.mining.methods.ledger import Ledger
-from streamjobs.mining.search import bounds, matrix
+from streamjobs.mining.search import bounds, matrix, passes
 
 
 @pytest.fixture
@@ -18,9 +17,9 @@ def rng(request, monkeypatch):
     build = matrix.build
     alone_share = rng.choice([0, 1, 100, 10**6])
     monkeypatch.setattr(matrix, "build", lambda *args: build(*args[:-1], alone_share))
-    monkeypatch.setattr(afresh, "_WORK_WORTH_A_THREAD", rng.choice([-1, 10**9]))
-    monkeypatch.setattr(afresh, "_THREADS", rng.choice([2, 3]))
-    monkeypatch.setattr(afresh, "_RISES_BEFORE_HALVING", rng.choice([1, 4]))
+    monkeypatch.setattr(passes, "_WORK_WORTH_A_THREAD", rng.choice([-1, 10**9]))
+    monkeypatch.setattr(passes, "_THREADS", rng.choice([2, 3]))
+    monkeypatch.setattr(passes, "_RISES_BEFORE_HALVING", rng.choice([1, 4]))
     return rng
 
 

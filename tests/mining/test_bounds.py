@@ -9,9 +9,8 @@ import numba
 import pytest
 
 from streamjobs import Miner
-from streamjobs.mining.methods import afresh
 from streamjobs.mining.options import Criteria
-from streamjobs.mining.search import bounds, matrix
+from streamjobs.mining.search import bounds, matrix, passes
 from tests.support.brute_force import as_dict, brute_force, replayed
 from tests.support.streams import random_criteria, random_stream, shop
 
@@ -71,7 +70,7 @@ def test_the_bound_on_short_sets_does_not_depend_on_how_they_are_searched(seed, 
     options |= rng.choice([{}, {"require": ["c", "f"]}, {"max_length": 7}, {"top_k": 500}])
     for word_cost, work_for_a_thread in [(0, 10**9), (1, -1), (30, 10**9), (10**6, -1)]:
         monkeypatch.setattr(matrix, "build", lambda *a, cost=word_cost: build(*a[:-1], cost))
-        monkeypatch.setattr(afresh, "_WORK_WORTH_A_THREAD", work_for_a_thread)
+        monkeypatch.setattr(passes, "_WORK_WORTH_A_THREAD", work_for_a_thread)
         miner, repeated = (
             Miner(**options),
             [r for r, n in zip(rows, counts, strict=True) for _ in range(n)],

@@ -24,16 +24,11 @@ from streamjobs.mining.native.jit import (
     subroutine,
 )
 from streamjobs.mining.native.repeats import MOST_TERMS, Repeats, enter_word
-from streamjobs.mining.search.closure import nothing_outside, signature_bit
+from streamjobs.mining.search.closure import no_lower_ranks, signature_bit
 from streamjobs.mining.search.depth_first import (
-    CELLS,
-    CELLS_END,
     CELLS_PER_NODE,
-    NEVER,
-    NODES,
-    NODES_END,
-    Found,
     Goal,
+    NodeWriter,
     Projection,
     Stack,
     new_stack,
@@ -41,50 +36,51 @@ from streamjobs.mining.search.depth_first import (
     search,
 )
 from streamjobs.mining.search.expansion import expand
-from streamjobs.mining.search.table import Table, item_key, new_table, sets_of
-from streamjobs.mining.store.transaction_log import Transactions
+from streamjobs.mining.search.node_table import NEVER, NodeTable, item_key, new_table, sets_of
+from streamjobs.mining.store.window_log import IdRows
 
 CELL = np.dtype([("bits", "i8"), ("word", "i4"), ("older", "i4")])
+SIGNATURE = np.dtype([("once", "i8"), ("twice", "i8")])
 PLAIN, REQUIRED, EXCLUDED = range(3)
 _ROWS_SAMPLED = 6
 
 
-class Index(NamedTuple):
+class Chains(NamedTuple):
     """Each item's rows of the log, as a chain of non-empty words from the newest.
 
     A cell has the place in the log of the occurrence that began it. Rows that left are not
-    unlinked; the index is made anew whenever the log is.
+    unlinked; the chains are made anew whenever the log is.
     """
 
     newest: Int32s  # by id; -1 for none
     cells: Records
-    signatures: Int64s  # by row: the `signature_bit`s that its items set, and set twice
+    signatures: Records  # by row: the `signature_bit`s that its items set, and set twice
     terms: Int64s  # the `Repeats` of the whole log
-    linked: Int32s  # one number: the rows before it are in the chains
     roles: Int32s  # by id
     bits_at: Int32s  # by id, where its bitset is in the projection; zero between slides
 
 
-class Span(NamedTuple):
-    """The row numbers of a `Window`."""
+class RowSpan(NamedTuple):
+    """The row numbers of a `WindowLog`."""
 
     gone: int
     first: int
     seen: int
     end: int
+    linked: int  # the rows before this one are in the chains
     surplus: int  # of transactions over rows, from `gone` to `end`
 
 
 class Source(NamedTuple):
     entries: Records
-    log: Transactions
+    rows: IdRows
     counts: Int64s
-    chains: Index
-    span: Span
+    chains: Chains
+    span: RowSpan
 
 
 def new_terms(counts: Int64s) -> Int64s:
-    """Room for `Index.terms`. A projection's last vector may reach past the log's last word."""
+    """Room for `Chains.terms`. A projection's last vector may reach past the log's last word."""
     words = len(counts) // 64 + 2 * LANES
     return np.zeros(2 * MOST_TERMS * words, np.int64) if len(counts) else counts
 
@@ -112,41 +108,40 @@ def _may_reach(source: Source, item: int, count: int) -> bool:
 
 
 @hot_loop
-def _link(log: Transactions, index: Index, start: int, stop: int) -> None:
+def _link(log: IdRows, chains: Chains, start: int, stop: int) -> None:
     for row in range(start, stop):
         once = twice = 0
         for place in range(log.ends[row], log.ends[row + 1]):
             item = log.items[place]
             once, twice = once | signature_bit(item), twice | once & signature_bit(item)
-            newest = index.newest[item]
-            if newest < 0 or index.cells[newest]["word"] != row >> 6:
-                cell = index.cells[place]
+            newest = chains.newest[item]
+            if newest < 0 or chains.cells[newest]["word"] != row >> 6:
+                cell = chains.cells[place]
                 cell["bits"], cell["word"], cell["older"] = 0, row >> 6, newest
-                newest = index.newest[item] = place
-            index.cells[newest]["bits"] |= 1 << (row & 63)
-        index.signatures[row, 0], index.signatures[row, 1] = once, twice
+                newest = chains.newest[item] = place
+            chains.cells[newest]["bits"] |= 1 << (row & 63)
+        chains.signatures[row]["once"], chains.signatures[row]["twice"] = once, twice
 
 
 @direct
 @long_kernel
-def touched_sets(source: Source, goal: Goal, room: int) -> tuple[Table, bool]:
+def find_changed_sets(source: Source, goal: Goal, room: int) -> tuple[NodeTable, bool]:
     """Sets with their counts after the slide, 0 if they drop out; and whether the room sufficed.
 
     The goal wants either frequent or closed sets. A set may be listed more than once.
     """
-    span, linked = source.span, source.chains.linked
-    _link(source.log, source.chains, linked[0], span.end)
-    repeats = _link_counts(source, linked[0])
-    linked[0] = span.end
+    span = source.span
+    _link(source.rows, source.chains, span.linked, span.end)
+    repeats = _link_counts(source, span.linked)
     weights = bitsets.new_words(bitsets.words_for(span.end - (span.gone & -64)))
     weights[:] = 1
     bits = bitsets.new_words(room * CELLS_PER_NODE)
     ids = np.empty(room, np.int32)
-    space = Projection(bits, weights, repeats, ids, nothing_outside(ids, bits))
+    space = Projection(bits, weights, repeats, ids, no_lower_ranks(ids, bits))
     table = new_table(room, room * CELLS_PER_NODE)
-    found = part_of(table, int64(0), int64(1))
-    complete = _search_rows(source, goal, space, new_stack(room), found)
-    table = Table(table.nodes[: found.cursor[NODES]], table.items)
+    writer = part_of(table, int64(0), int64(1))
+    complete = _search_rows(source, goal, space, new_stack(room), writer)
+    table = NodeTable(table.nodes[: writer.cursor[0]["nodes"]], table.items)
     if complete and goal.closed_floor == NEVER:
         sets = 0.0
         for node in table.nodes:
@@ -157,7 +152,9 @@ def touched_sets(source: Source, goal: Goal, room: int) -> tuple[Table, bool]:
 
 
 @hot_loop
-def _search_rows(source: Source, goal: Goal, space: Projection, stack: Stack, found: Found) -> bool:
+def _search_rows(
+    source: Source, goal: Goal, space: Projection, stack: Stack, writer: NodeWriter
+) -> bool:
     span = source.span
     for start, stop in ((span.gone, span.first), (span.seen, span.end)):
         for row in range(start, stop):
@@ -166,17 +163,19 @@ def _search_rows(source: Source, goal: Goal, space: Projection, stack: Stack, fo
             searched = _with_closed_floor(goal, closed_floor)
             rows = _project(source, row, min(goal.frequent_floor, closed_floor), space)
             view = Projection(
-                space.bits, space.weights, space.repeats, space.ids[:rows], space.outside
+                space.bits, space.weights, space.repeats, space.ids[:rows], space.lower
             )
-            first_node = found.cursor[NODES]
-            complete = rows > 0 and search(view, searched, stack, found, int64(0), int64(1))
-            nodes = Table(found.table.nodes[first_node : found.cursor[NODES]], found.table.items)
+            first_node = writer.cursor[0]["nodes"]
+            complete = rows > 0 and search(view, searched, stack, writer, int64(0), int64(1))
+            nodes = NodeTable(
+                writer.table.nodes[first_node : writer.cursor[0]["nodes"]], writer.table.items
+            )
             if complete:
                 rows, complete = _discount_leaving(source, goal, space, rows, stack, nodes)
             for item in space.ids[1 : rows + 1]:
                 source.chains.bits_at[item] = 0
             if complete and goal.closed_floor < closed_floor:
-                complete = _record_if_unique(source, row, nodes, goal, found)
+                complete = _record_if_unique(source, row, nodes, goal, writer)
             if not complete:
                 return False
     return True
@@ -199,7 +198,7 @@ def _with_closed_floor(goal: Goal, floor: int) -> Goal:
 
 @inline
 def _discount_leaving(
-    source: Source, goal: Goal, space: Projection, staying: int, stack: Stack, sets: Table
+    source: Source, goal: Goal, space: Projection, staying: int, stack: Stack, sets: NodeTable
 ) -> tuple[int, bool]:
     """Give the sets their final counts. Returns the last row of bits in use, and if there was room.
 
@@ -222,16 +221,19 @@ def _discount_leaving(
 
 
 @inline
-def _record_if_unique(source: Source, row: int, shared: Table, goal: Goal, found: Found) -> bool:
+def _record_if_unique(
+    source: Source, row: int, shared: NodeTable, goal: Goal, writer: NodeWriter
+) -> bool:
     """Record the row's own set, unless it is among the shared ones. False if there is no room."""
-    items = source.log.items[source.log.ends[row] : source.log.ends[row + 1]]
-    cursor, start = found.cursor, found.cursor[CELLS]
-    if cursor[NODES] == cursor[NODES_END] or start + len(items) > cursor[CELLS_END]:
+    items = source.rows.items[source.rows.ends[row] : source.rows.ends[row + 1]]
+    cursor = writer.cursor[0]
+    start = cursor["cells"]
+    if cursor["nodes"] == cursor["nodes_end"] or start + len(items) > cursor["cells_end"]:
         return False
-    node, length, key = found.table.nodes[cursor[NODES]], 0, 0
+    node, length, key = writer.table.nodes[cursor["nodes"]], 0, 0
     for item in items:
         if source.chains.roles[item] != EXCLUDED:
-            found.table.items[start + length] = item
+            writer.table.items[start + length] = item
             length, key = length + 1, key + item_key(item)
     longest = 0
     for other in shared.nodes:
@@ -239,8 +241,8 @@ def _record_if_unique(source: Source, row: int, shared: Table, goal: Goal, found
     if length > longest and goal.min_length <= length <= goal.max_length:
         node["start"], node["length"], node["optional"], node["key"] = start, length, 0, key
         node["count"] = _count_of(source, row) * (row >= source.span.first)
-        cursor[NODES] += 1
-        cursor[CELLS] += length
+        cursor["nodes"] += 1
+        cursor["cells"] += length
     return True
 
 
@@ -248,7 +250,7 @@ def _record_if_unique(source: Source, row: int, shared: Table, goal: Goal, found
 def _project(source: Source, row: int, floor: int, space: Projection) -> int:
     """Make a bitset for each of the row's items that may be frequent. The rows, or 0 if no room."""
     span, bits, words = source.span, space.bits, len(space.weights)
-    items = source.log.items[source.log.ends[row] : source.log.ends[row + 1]]
+    items = source.rows.items[source.rows.ends[row] : source.rows.ends[row + 1]]
     if not _has_room(space, len(items) + 1):
         return 0
     rows, space.ids[0], base = 1, -1, span.gone >> 6
@@ -274,12 +276,12 @@ def _has_room(space: Projection, row: int) -> bool:
 
 @inline
 def _add_bitset(source: Source, space: Projection, row: int, item: int) -> None:
-    index, base, at = source.chains, source.span.gone >> 6, row * len(space.weights)
-    space.ids[row], index.bits_at[item] = item, at
+    chains, base, at = source.chains, source.span.gone >> 6, row * len(space.weights)
+    space.ids[row], chains.bits_at[item] = item, at
     bitsets.clear(space.bits, at, at + len(space.weights))
-    cell = index.newest[item]
+    cell = chains.newest[item]
     while cell >= 0:
-        linked = index.cells[np.uint32(cell)]
+        linked = chains.cells[np.uint32(cell)]
         if linked["word"] < base:
             break
         space.bits[np.uint64(at + linked["word"] - base)], cell = linked["bits"], linked["older"]
@@ -326,8 +328,8 @@ def _may_share_more(source: Source, own: Sparse, items: Int32s) -> bool:
     place, base = bitsets.next_place(own, -1), source.span.gone & -64
     for _ in range(_ROWS_SAMPLED):
         row = np.uint64(base + bitsets.position_of(own, place))
-        once &= source.chains.signatures[row, 0]
-        twice &= source.chains.signatures[row, 1]
+        once &= source.chains.signatures[row]["once"]
+        twice &= source.chains.signatures[row]["twice"]
         place = bitsets.next_place(own, place)
         if place < 0 or not once | twice:
             break
@@ -342,8 +344,8 @@ def _count_common_items(
 
     An item gets a bitset only if it is in both the first and the last of them, which few are.
     """
-    index, base = source.chains, source.span.gone & -64
-    items, ends = source.log
+    chains, base = source.chains, source.span.gone & -64
+    items, ends = source.rows
     one = base + bitsets.position_of(own, bitsets.next_place(own, -1))
     other = base + bitsets.position_of(own, bitsets.last_place(own))
     if ends[one + 1] - ends[one] > ends[other + 1] - ends[other]:
@@ -352,7 +354,7 @@ def _count_common_items(
     for item in items[ends[one] : ends[one + 1]]:
         if not _may_reach(source, item, count):
             continue
-        if one != other and not index.bits_at[item]:
+        if one != other and not chains.bits_at[item]:
             shared = False
             for cell in range(np.uint32(ends[other]), np.uint32(ends[other + 1])):
                 shared |= items[cell] == item
@@ -362,5 +364,5 @@ def _count_common_items(
                 return 0, last, False
             last += 1
             _add_bitset(source, space, last, item)
-        common += one == other or bitsets.is_subset(own, space.bits, index.bits_at[item])
+        common += one == other or bitsets.is_subset(own, space.bits, chains.bits_at[item])
     return common, last, True

@@ -13,31 +13,28 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamjobs.mining.methods import afresh
-from streamjobs.mining.methods.afresh import Effort, Task
 from streamjobs.mining.native.jit import Int32s, Int64s, Records, hot_loop, kernel, long_kernel
-from streamjobs.mining.question import Question
+from streamjobs.mining.problem import Problem
 from streamjobs.mining.results import Itemsets
-from streamjobs.mining.search import matrix
+from streamjobs.mining.search import matrix, passes
 from streamjobs.mining.search.bounds import items_bytes
 from streamjobs.mining.search.comparison import find, index_rows, slots_for
 from streamjobs.mining.search.counting import count_by_batch
-from streamjobs.mining.search.depth_first import NEVER, Goal
-from streamjobs.mining.search.expansion import as_transactions, expand
-from streamjobs.mining.search.table import (
+from streamjobs.mining.search.depth_first import Goal
+from streamjobs.mining.search.expansion import as_id_rows, expand
+from streamjobs.mining.search.node_table import (
     CLOSED,
-    NO_COUNTS,
     NO_INDICES,
     NODE,
     OPEN,
-    WHOLE,
     Nodes,
-    Table,
+    NodeTable,
     copy_items,
     item_key,
     select,
 )
-from streamjobs.mining.store.transaction_log import Transactions, Window
+from streamjobs.mining.search.passes import Effort, SearchTask
+from streamjobs.mining.store.window_log import IdRows, WindowLog
 
 BAR = 0.7  # of the threshold
 STRETCHES = 12  # at least, in a window
@@ -54,30 +51,30 @@ class Overflow(Exception):
 
 
 class Ledger:
-    def __init__(self, window: Window) -> None:
+    def __init__(self, window: WindowLog) -> None:
         self._window, self._vocabulary = window, window.vocabulary
         self._effort = Effort()
         self._stretches: list[Stretch] = []  # newest first
         self._appended = window.appended - len(window.batch_sizes)
         self._unfinished = 0  # batches
         self._counts: Records = np.empty((0, 0), np.int32)  # by batch, newest first, and set
-        self._hold(Table(np.empty(0, NODE), NO_INDICES))
+        self._hold(NodeTable(np.empty(0, NODE), NO_INDICES))
 
-    def slide(self, question: Question, capacity: int) -> dict[str, Itemsets]:
+    def slide(self, problem: Problem, capacity: int) -> dict[str, Itemsets]:
         """The window's frequent and closed sets. Raises `Overflow` past `capacity` sets."""
-        if not (question.total and capacity):
+        if not (problem.total and capacity):
             raise Overflow
-        self._limits = question.bounds._replace(sets=min(capacity, question.bounds.short_sets))
-        window, weights = self._window, question.schedule.by_age(question.size.batches)
-        self._shaping = question.shaping()
+        self._limits = problem.bounds._replace(sets=min(capacity, problem.bounds.short_sets))
+        window, weights = self._window, problem.schedule.by_age(problem.size.batches)
+        self._shaping = problem.shaping()
         self._bounds = window.batch_bounds()
         if window.vocabulary is not self._vocabulary:  # a freed id may now be an excluded item's
             self._vocabulary = window.vocabulary
             self._keep(self._counts.any(axis=0))
         self._count_changed_batches(len(weights))
-        self._finish_stretches(question.floor / question.total)
+        self._finish_stretches(problem.floor / problem.total)
 
-        slack = question.floor - self._bound(weights)
+        slack = problem.floor - self._bound(weights)
         if slack <= 0:
             raise Overflow
         if self._unfinished:
@@ -85,12 +82,12 @@ class Ledger:
             self._admit([self._mine(0, self._unfinished, bar)])
 
         self._check_size()  # the budget may have fallen
-        goal = question.goal(("frequent", "closed"))
+        goal = problem.goal(("frequent", "closed"))
         ids = len(window.vocabulary.entries)
         table, *rows = _weigh(self._sets, self._slots, self._counts, weights, goal, ids)
-        reading = question.plain_reading
+        reading = problem.plain_reading
         return {
-            name: Itemsets(len(chosen), Nodes(table, chosen, NO_COUNTS, WHOLE, NEVER), reading)
+            name: Itemsets(len(chosen), Nodes(table, chosen), reading)
             for name, chosen in zip(("frequent", "closed"), rows, strict=True)
         }
 
@@ -135,26 +132,26 @@ class Ledger:
         del self._stretches[present:]
         return starts[:present], bars[:present]
 
-    def _mine(self, newest: int, past_oldest: int, bar: int) -> Table:
+    def _mine(self, newest: int, past_oldest: int, bar: int) -> NodeTable:
         """The sets with at least this count in a run of batches."""
-        log, vocabulary = self._window.log, self._window.vocabulary
+        log, vocabulary = self._window.rows, self._window.vocabulary
         start, stop = self._bounds[past_oldest], self._bounds[newest]
         ends = log.ends[start : stop + 1]
         ones = np.ones(len(ends) - 1, np.int64)
         goal = Goal(frequent_floor=bar)
-        rows, counts = Transactions(log.items, ends), self._window.counts_of(start, stop)
+        rows, counts = IdRows(log.items, ends), self._window.counts_of(start, stop)
 
         def matrix_at(floor: int) -> matrix.Matrix:
             cost = matrix.SHARED_WORD_COST
             return matrix.build(vocabulary, rows, ones, counts, self._shaping, floor, cost)
 
-        task = Task(matrix_at, vocabulary.entries, goal, self._limits)
-        frequent, _, self._effort = afresh.mine(task, self._effort)
+        task = SearchTask(matrix_at, vocabulary.entries, goal, self._limits)
+        frequent, _, self._effort = passes.mine(task, self._effort)
         if frequent.truncated:
             raise Overflow
         return expand(select(frequent.nodes), goal.min_length, goal.max_length)
 
-    def _admit(self, found: list[Table]) -> None:
+    def _admit(self, found: list[NodeTable]) -> None:
         """Enter the sets that are new, and count them in the whole window."""
         known = len(self._sets.nodes)
         for sets in found:
@@ -181,42 +178,42 @@ class Ledger:
         self._counts = self._counts.take(kept, axis=1)
         self._hold(_only(self._sets, kept))
 
-    def _hold(self, sets: Table) -> None:
+    def _hold(self, sets: NodeTable) -> None:
         self._sets, self._slots = sets, _slots(sets)
         self._size = _size(self._vocabulary.entries, sets)
 
-    def _count(self, sets: Table, batches: int) -> Records:
+    def _count(self, sets: NodeTable, batches: int) -> Records:
         window = self._window
         bounds, ids = self._bounds[: batches + 1], len(window.vocabulary.entries)
-        counts = count_by_batch(window.log, window.counts, bounds, as_transactions(sets), ids)
+        counts = count_by_batch(window.rows, window.counts, bounds, as_id_rows(sets), ids)
         # Half the bytes, where they will do: every slide copies and reads all of them.
         return counts.astype(np.int32) if window.transactions < 2**31 else counts
 
 
-def _only(sets: Table, rows: Int32s | Int64s) -> Table:
-    return select(Nodes(sets, rows.astype(np.int32), NO_COUNTS, WHOLE, NEVER))
+def _only(sets: NodeTable, rows: Int32s | Int64s) -> NodeTable:
+    return select(Nodes(sets, rows.astype(np.int32)))
 
 
-def _joined(first: Table, second: Table) -> Table:
+def _joined(first: NodeTable, second: NodeTable) -> NodeTable:
     nodes = np.concatenate([first.nodes, second.nodes])
     nodes["start"][len(first.nodes) :] += len(first.items)
-    return Table(nodes, np.concatenate([first.items, second.items]))
+    return NodeTable(nodes, np.concatenate([first.items, second.items]))
 
 
 @kernel
-def _size(entries: Records, sets: Table) -> int:
+def _size(entries: Records, sets: NodeTable) -> int:
     return items_bytes(entries, sets.items, 0, len(sets.items))
 
 
 @kernel
-def _slots(sets: Table) -> Int32s:
+def _slots(sets: NodeTable) -> Int32s:
     slots = np.zeros(slots_for(len(sets.nodes)), np.int32)
     index_rows(slots, sets, np.arange(len(sets.nodes), dtype=np.int32))
     return slots
 
 
 @kernel
-def _missing(held: Table, slots: Int32s, sets: Table, ids: int) -> Int32s:
+def _missing(held: NodeTable, slots: Int32s, sets: NodeTable, ids: int) -> Int32s:
     marks, rows, missing = np.zeros(ids + 1, np.int32), np.empty(len(sets.nodes) + 1, np.int32), 0
     for row, node in enumerate(sets.nodes):
         rows[missing] = row
@@ -226,11 +223,11 @@ def _missing(held: Table, slots: Int32s, sets: Table, ids: int) -> Int32s:
 
 @long_kernel
 def _weigh(
-    sets: Table, slots: Int32s, counts: Records, weights: Int64s, goal: Goal, ids: int
-) -> tuple[Table, Int32s, Int32s]:
+    sets: NodeTable, slots: Int32s, counts: Records, weights: Int64s, goal: Goal, ids: int
+) -> tuple[NodeTable, Int32s, Int32s]:
     """The sets with their counts and supports, and the rows of the frequent and the closed ones."""
     size = len(sets.nodes)
-    table = Table(sets.nodes.copy(), sets.items)
+    table = NodeTable(sets.nodes.copy(), sets.items)
     totals, supports = np.zeros(size, counts.dtype), np.zeros(size, np.int64)
     for batch, weight in enumerate(weights):
         for row in range(size):
@@ -245,7 +242,7 @@ def _weigh(
             and totals[row] >= goal.min_count
             and node["length"] >= goal.min_length
         )
-    subset = Table(np.zeros(1, NODE), np.empty(ids, np.int32))
+    subset = NodeTable(np.zeros(1, NODE), np.empty(ids, np.int32))
     _mark_open(table, slots, frequent[:found], subset, np.zeros(ids + 1, np.int32))
     closed, kept = np.empty(found + 1, np.int32), 0
     for row in frequent[:found]:
@@ -255,7 +252,9 @@ def _weigh(
 
 
 @hot_loop
-def _mark_open(table: Table, slots: Int32s, rows: Int32s, subset: Table, marks: Int32s) -> None:
+def _mark_open(
+    table: NodeTable, slots: Int32s, rows: Int32s, subset: NodeTable, marks: Int32s
+) -> None:
     """A set is not closed if it has the count of a frequent set that is one item longer."""
     shorter = subset.nodes[0]
     for row in rows:

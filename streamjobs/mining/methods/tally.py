@@ -13,16 +13,21 @@ from streamjobs.mining.native.jit import Int32s, Int64s, Records, direct, inline
 from streamjobs.mining.results import ClosedChanges, Itemsets, Reading
 from streamjobs.mining.search.bounds import items_bytes
 from streamjobs.mining.search.comparison import find, slots_for
-from streamjobs.mining.search.depth_first import NEVER
 from streamjobs.mining.search.expansion import expand
-from streamjobs.mining.search.table import WHOLE, Nodes, Table, copy_items, new_table, select
+from streamjobs.mining.search.node_table import (
+    Nodes,
+    NodeTable,
+    copy_items,
+    new_table,
+    select,
+)
 
 _ADDED, _UPDATED, _REMOVED = range(3)  # the kinds of change
 _CHANGE = np.dtype([("was", "i8"), ("now", "i8"), ("row", "i4"), ("kind", "i4")])
 _SPARE_NODES = 256
 
 
-class Items(NamedTuple):
+class ItemArrays(NamedTuple):
     """What a tally reads or uses for each item id."""
 
     entries: Records
@@ -30,25 +35,20 @@ class Items(NamedTuple):
     marks: Int32s  # for `find`
 
 
-class _Totals(NamedTuple):
-    added: int  # this and the next two: sets, in the last update
-    updated: int
-    removed: int
-    sets: int
-    size: int  # as `Bounds` counts it
-    occurrences: float
-    floor: int
-    nodes: int  # written to the table
-    cells: int
-
-
-_TOTALS = np.dtype([(name, "f8" if name == "occurrences" else "i8") for name in _Totals._fields])
+_TOTALS = np.dtype(
+    [
+        *[(name, "i8") for name in ("added", "updated", "removed")],  # sets, in the last update
+        *[(name, "i8") for name in ("sets", "size", "floor")],
+        *[(name, "i8") for name in ("nodes", "cells")],  # written to the table
+        ("occurrences", "f8"),
+    ]
+)
 
 
 class _Store(NamedTuple):
     """Sets are only ever appended. Their counts are held apart, and 0 means absent."""
 
-    table: Table
+    table: NodeTable
     counts: Int64s
     slots: Int32s
     totals: Records  # one
@@ -61,24 +61,31 @@ class Tally:
     counts, the counts are copied and the list starts over, so neither grows without bound.
     """
 
-    totals: _Totals
+    sets: int
+    size: int  # as `Bounds` counts it
     _store: _Store
 
-    def __init__(self, sets: Nodes, floor: int, items: Items) -> None:
+    def __init__(self, sets: Nodes, floor: int, items: ItemArrays) -> None:
         self._load(expand(select(sets), sets.min_length, sets.max_length), floor, items, 0, 0)
 
-    def update(self, sets: Table, floor: int, items: Items, has_required: bool) -> None:
+    @property
+    def occurrences(self) -> float:
+        """The sum of the counts."""
+        return float(self._store.totals["occurrences"][0])
+
+    def update(self, sets: NodeTable, floor: int, items: ItemArrays, has_required: bool) -> None:
         """Give the sets their counts, and drop all that are under the floor."""
         if self._history_size > len(self._store.counts):
             self._start_history(self._store._replace(counts=self._store.counts.copy()))
-        changes, fitted = _update(self._store, sets, floor, items, has_required)
+        changes, fitted, self._changed, self.sets, self.size = _update(
+            self._store, sets, floor, items, has_required
+        )
         if fitted:
-            self.totals = _Totals._make(self._store.totals.item())
             self._history.append(changes)
             self._history_size += 3 * max(len(sets.nodes), len(changes)) + 50
         else:
             more = len(sets.nodes), int(sets.nodes["length"].sum())
-            self._load(select(self.snapshot()()), self.totals.floor, items, *more)
+            self._load(select(self.snapshot()()), int(self._store.totals["floor"][0]), items, *more)
             self.update(sets, floor, items, has_required)
 
     def snapshot(self) -> Callable[[], Nodes]:
@@ -87,14 +94,16 @@ class Tally:
 
     def changes(self, reading: Reading) -> ClosedChanges:
         """What the last update did."""
-        table, last, totals = self._store.table, self._history[-1], self.totals
+        table, last, (added, updated, removed) = self._store.table, self._history[-1], self._changed
         return ClosedChanges(
-            Itemsets(totals.added, partial(_changed, table, last, _ADDED), reading),
-            Itemsets(totals.updated, partial(_changed, table, last, _UPDATED), reading),
-            Itemsets(totals.removed, partial(_changed, table, last, _REMOVED), reading),
+            Itemsets(added, partial(_changed, table, last, _ADDED), reading),
+            Itemsets(updated, partial(_changed, table, last, _UPDATED), reading),
+            Itemsets(removed, partial(_changed, table, last, _REMOVED), reading),
         )
 
-    def _load(self, sets: Table, floor: int, items: Items, more: int, more_cells: int) -> None:
+    def _load(
+        self, sets: NodeTable, floor: int, items: ItemArrays, more: int, more_cells: int
+    ) -> None:
         nodes = 2 * len(sets.nodes) + 2 * more + _SPARE_NODES
         cells = 2 * len(sets.items) + 2 * more_cells + 4 * _SPARE_NODES
         self._start_history(_new_store(new_table(nodes, cells), floor))
@@ -110,17 +119,17 @@ def _present(store: _Store, history: list[Records], applied: int) -> Nodes:
     for changes in reversed(history[applied:]):
         counts[changes["row"]] = changes["was"]
     rows = np.flatnonzero(counts).astype(np.int32)
-    return Nodes(store.table, rows, counts[rows], WHOLE, NEVER)
+    return Nodes(store.table, rows, counts[rows])
 
 
-def _changed(table: Table, changes: Records, kind: int) -> Nodes:
+def _changed(table: NodeTable, changes: Records, kind: int) -> Nodes:
     chosen = changes["kind"] == kind
     counts = changes["was" if kind == _REMOVED else "now"][chosen]
-    return Nodes(table, changes["row"][chosen], counts, WHOLE, NEVER)
+    return Nodes(table, changes["row"][chosen], counts)
 
 
 @kernel
-def _new_store(table: Table, floor: int) -> _Store:
+def _new_store(table: NodeTable, floor: int) -> _Store:
     nodes, totals = len(table.nodes), np.zeros(1, _TOTALS)
     totals[0]["floor"] = floor
     return _Store(table, np.zeros(nodes, np.int64), np.zeros(slots_for(nodes), np.int32), totals)
@@ -129,15 +138,17 @@ def _new_store(table: Table, floor: int) -> _Store:
 @direct
 @kernel
 def _update(
-    store: _Store, sets: Table, floor: int, items: Items, has_required: bool
-) -> tuple[Records, bool]:
-    """The changes, and whether the sets were sure to fit. If not, nothing has changed."""
+    store: _Store, sets: NodeTable, floor: int, items: ItemArrays, has_required: bool
+) -> tuple[Records, bool, tuple[int, int, int], int, int]:
+    """The changes; whether the sets were sure to fit, without which there are none; how many were
+    added, updated and removed; and the number and the size of all sets.
+    """
     totals, cells = store.totals[0], 0
     for node in sets.nodes:
         cells += node["length"]
     nodes = totals["nodes"] + len(sets.nodes)
     if nodes > len(store.counts) or totals["cells"] + cells > len(store.table.items):
-        return np.empty(0, _CHANGE), False
+        return np.empty(0, _CHANGE), False, (0, 0, 0), 0, 0
     floor_rose = floor > totals["floor"]
     changes = np.empty(len(sets.nodes) + floor_rose * totals["sets"], _CHANGE)
     totals["added"] = totals["updated"] = totals["removed"] = 0
@@ -148,11 +159,15 @@ def _update(
         if store.counts[row] < floor:
             _set_count(store, items, row, int64(0), changes)
     restore_gil(gil)
-    return changes[: totals["added"] + totals["updated"] + totals["removed"]], True
+    added, updated, removed = int(totals["added"]), int(totals["updated"]), int(totals["removed"])
+    changes = changes[: added + updated + removed]
+    return changes, True, (added, updated, removed), int(totals["sets"]), int(totals["size"])
 
 
 @inline
-def _enter(store: _Store, sets: Table, items: Items, has_required: bool, changes: Records) -> None:
+def _enter(
+    store: _Store, sets: NodeTable, items: ItemArrays, has_required: bool, changes: Records
+) -> None:
     totals, table = store.totals[0], store.table
     for node in sets.nodes:
         wanted = not has_required
@@ -169,7 +184,7 @@ def _enter(store: _Store, sets: Table, items: Items, has_required: bool, changes
 
 
 @inline
-def _set_count(store: _Store, items: Items, row: int, count: int, changes: Records) -> None:
+def _set_count(store: _Store, items: ItemArrays, row: int, count: int, changes: Records) -> None:
     totals, was = store.totals[0], store.counts[row]
     if count == was:
         return

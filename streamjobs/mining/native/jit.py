@@ -87,13 +87,14 @@ def inline(function: Function) -> Function:
 
 @cache
 def cache_folder() -> str:
-    """A folder for this version of the sources.
+    """A folder for this version of the sources, with or without bounds checks.
 
     Numba notices a change only in a kernel's own file, not in the subroutines that it calls.
     """
     sources = b"".join(
         path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))
     )
+    sources += b"checked" if numba.config.BOUNDSCHECK else b""
     root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("streamjobs")
     return str(Path(root, hashlib.sha256(sources).hexdigest()[:16]))
 

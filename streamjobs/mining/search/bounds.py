@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamjobs.mining.native.jit import Floats, Int32s, Int64s, Records, inline, long_kernel
-from streamjobs.mining.search.table import WHOLE, Nodes, sets_in
+from streamjobs.mining.search.node_table import WHOLE, Nodes, sets_in
 from streamjobs.mining.store.vocabulary import text_size
 
 BYTES_BESIDE_TEXT = 8  # for each item of a set

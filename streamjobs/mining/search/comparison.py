@@ -6,13 +6,13 @@ import numpy as np
 
 from streamjobs.mining.native.intrinsics import release_gil, restore_gil
 from streamjobs.mining.native.jit import Int32s, Record, direct, hot_loop, inline, kernel
-from streamjobs.mining.search.table import Table
+from streamjobs.mining.search.node_table import NodeTable
 
 _STEPS_A_SET = 16
 
 
 @inline
-def find(slots: Int32s, held: Table, other: Table, wanted: Record, marks: Int32s) -> int:
+def find(slots: Int32s, held: NodeTable, other: NodeTable, wanted: Record, marks: Int32s) -> int:
     """The slot that names, as row + 1, the held node with the full set of `wanted`; or a free one.
 
     `marks` has a place for every item id. Its last place counts the checks made with it.
@@ -42,7 +42,7 @@ def slots_for(nodes: int) -> int:
 
 
 @hot_loop
-def index_rows(slots: Int32s, table: Table, rows: Int32s) -> None:
+def index_rows(slots: Int32s, table: NodeTable, rows: Int32s) -> None:
     """Enter nodes, whose full sets all differ, into the slots."""
     for row in rows:
         slot = np.int64(table.nodes[row]["key"]) & len(slots) - 1
@@ -54,10 +54,16 @@ def index_rows(slots: Int32s, table: Table, rows: Int32s) -> None:
 class Published(NamedTuple):
     """Some full sets of a table, whose supports are published × numerator ÷ denominator."""
 
-    table: Table
+    table: NodeTable
     rows: Int32s
     numerator: float
     denominator: float
+
+
+class _ChangedRows(NamedTuple):
+    added: Int32s
+    updated: Int32s
+    removed: Int32s
 
 
 @direct
@@ -65,36 +71,45 @@ class Published(NamedTuple):
 def compare(old: Published, new: Published, ids: int) -> tuple[Int32s, Int32s, Int32s]:
     """The rows of `new` that were added and updated, and those of `old` that were removed."""
     slots = np.zeros(slots_for(len(old.rows)), np.int32)
-    changed = np.empty((3, max(len(old.rows), len(new.rows)) + 1), np.int32)
+    changed = _ChangedRows(
+        np.empty(len(new.rows), np.int32),
+        np.empty(len(new.rows), np.int32),
+        np.empty(len(old.rows), np.int32),
+    )
     stays = np.zeros(len(old.table.nodes), np.int32)
     marks = np.zeros(ids + 1, np.int32)
     gil = release_gil((len(old.rows) + len(new.rows)) * _STEPS_A_SET)
     index_rows(slots, old.table, old.rows)
     added, updated, removed = _compare(old, new, slots, marks, stays, changed)
     restore_gil(gil)
-    return changed[0][:added], changed[1][:updated], changed[2][:removed]
+    return changed.added[:added], changed.updated[:updated], changed.removed[:removed]
 
 
 @hot_loop
 def _compare(
-    old: Published, new: Published, slots: Int32s, marks: Int32s, stays: Int32s, changed: Int32s
+    old: Published,
+    new: Published,
+    slots: Int32s,
+    marks: Int32s,
+    stays: Int32s,
+    changed: _ChangedRows,
 ) -> tuple[int, int, int]:
     added = updated = removed = 0
     for row in new.rows:
         node = new.table.nodes[row]
         old_row = slots[find(slots, old.table, new.table, node, marks)] - 1
         if old_row < 0:
-            changed[0, added] = row
+            changed.added[added] = row
             added += 1
             continue
         stays[old_row] = True
         was = old.table.nodes[old_row]
-        changed[1, updated] = row
+        changed.updated[updated] = row
         updated += (was["count"] != node["count"]) | (
             was["support"] * old.numerator / old.denominator
             != node["support"] * new.numerator / new.denominator
         )
     for row in old.rows:
-        changed[2, removed] = row
+        changed.removed[removed] = row
         removed += 1 - stays[row]
     return added, updated, removed

@@ -12,14 +12,14 @@ from streamjobs.mining.native.repeats import (
     terms_needed,
     transactions_in,
 )
-from streamjobs.mining.store.transaction_log import Transactions
+from streamjobs.mining.store.window_log import IdRows
 
 _BLOCK = bitsets.VECTOR_BITS  # transactions at a time, so that an item's bitset is one vector
 
 
 @long_kernel
 def count_by_batch(
-    log: Transactions, row_counts: Int64s, bounds: Int64s, sets: Transactions, ids: int
+    log: IdRows, row_counts: Int64s, bounds: Int64s, sets: IdRows, ids: int
 ) -> Int64s:
     """Counts by batch and set. Batch b is the rows `bounds[b + 1]:bounds[b]`; id -1 is nowhere."""
     counts = np.zeros((len(bounds) - 1, len(sets.ends) - 1), np.int64)
@@ -43,11 +43,11 @@ def count_by_batch(
 
 @hot_loop
 def _count_block(
-    log: Transactions,
+    log: IdRows,
     repeats: Repeats,
     start: int,
     stop: int,
-    sets: Transactions,
+    sets: IdRows,
     place_of: Int32s,
     bits: Int64s,
     counts: Int64s,

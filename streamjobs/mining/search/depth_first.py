@@ -22,10 +22,9 @@ from streamjobs.mining.native.jit import (
     subroutine,
 )
 from streamjobs.mining.native.repeats import Repeats
-from streamjobs.mining.search.closure import Outside, has_common_item, has_frequent_item
-from streamjobs.mining.search.table import CLOSED, MAXIMAL, OPEN, Table, item_key
+from streamjobs.mining.search.closure import LowerRanks, has_common_item, has_frequent_item
+from streamjobs.mining.search.node_table import CLOSED, MAXIMAL, NEVER, OPEN, NodeTable, item_key
 
-NEVER = 2**63 - 1  # the floor of an output that is not wanted
 # A node too short for `min_length` is written with no items, to be counted, once it has branched on
 # this many. Above that depth there are only items and pairs, whose order the matrix may vary.
 COUNTED_DEPTH = 3
@@ -41,7 +40,13 @@ _LEVEL = np.dtype(
         *[(name, "i8") for name in ("fixed", "optional", "key", "kind")],  # and items
     ]
 )
-NODES, NODES_END, CELLS, CELLS_END, WORK, IS_FULL = range(6)
+_CURSOR = np.dtype(
+    [
+        *[(name, "i8") for name in ("nodes", "nodes_end")],  # the next node to write, and the limit
+        *[(name, "i8") for name in ("cells", "cells_end")],  # likewise in the table's items
+        *[(name, "i8") for name in ("work", "is_full")],
+    ]
+)
 
 
 class Goal(NamedTuple):
@@ -64,7 +69,7 @@ class Projection(NamedTuple):
     weights: Int64s  # for each word of a row
     repeats: Repeats
     ids: Int32s  # for each row; -1 for a root that is no item
-    outside: Outside
+    lower: LowerRanks
 
 
 class Stack(NamedTuple):
@@ -78,11 +83,11 @@ class Stack(NamedTuple):
     optional: Int32s
 
 
-class Found(NamedTuple):
+class NodeWriter(NamedTuple):
     """Where nodes are written."""
 
-    table: Table
-    cursor: Int64s  # NODES, NODES_END, CELLS, CELLS_END, WORK, IS_FULL
+    table: NodeTable
+    cursor: Records  # one
 
 
 @subroutine
@@ -98,16 +103,19 @@ def new_stack(room: int) -> Stack:
 
 
 @subroutine
-def part_of(table: Table, part: int, parts: int) -> Found:
+def part_of(table: NodeTable, part: int, parts: int) -> NodeWriter:
     nodes, cells = len(table.nodes) // parts, len(table.items) // parts
-    cursor = np.zeros(IS_FULL + 1, np.int64)
-    cursor[NODES], cursor[NODES_END] = part * nodes, (part + 1) * nodes
-    cursor[CELLS], cursor[CELLS_END] = part * cells, (part + 1) * cells
-    return Found(table, cursor)
+    writer = NodeWriter(table, np.zeros(1, _CURSOR))
+    cursor = writer.cursor[0]
+    cursor["nodes"], cursor["nodes_end"] = part * nodes, (part + 1) * nodes
+    cursor["cells"], cursor["cells_end"] = part * cells, (part + 1) * cells
+    return writer
 
 
 @hot_loop
-def search(view: Projection, goal: Goal, stack: Stack, found: Found, part: int, parts: int) -> bool:
+def search(
+    view: Projection, goal: Goal, stack: Stack, writer: NodeWriter, part: int, parts: int
+) -> bool:
     """Write this part's share of the root's branches. False if room or allowed work ran out.
 
     Strong branches come first, so that a search that is cut short has seen high supports.
@@ -132,13 +140,13 @@ def search(view: Projection, goal: Goal, stack: Stack, found: Found, part: int, 
         if (
             level["end"] + siblings > len(candidates)
             or level["end_vector"] + vectors > len(stack.words)
-            or found.cursor[WORK] > goal.max_work
+            or writer.cursor[0]["work"] > goal.max_work
         ):
             return False
-        found.cursor[WORK] += (siblings + _NODE_WORK) * (vectors + 2) * LANES
+        writer.cursor[0]["work"] += (siblings + _NODE_WORK) * (vectors + 2) * LANES
         if _enter(view, goal, stack, depth):
             _branch(view, goal, stack, depth)
-            if (depth or part == 0) and not _record(view, goal, stack, depth, found):
+            if (depth or part == 0) and not _record(view, goal, stack, depth, writer):
                 return False
             if below["end"] > below["start"] and below["fixed"] < deepest:
                 depth += 1
@@ -194,7 +202,7 @@ def _enter(view: Projection, goal: Goal, stack: Stack, depth: int) -> bool:
         and node["support"] >= goal.closed_floor
         and length <= goal.max_length
         and not _is_within_earlier(view, stack, depth, own, node["support"])
-        and not has_common_item(view.outside, own)
+        and not has_common_item(view.lower, own)
     )
     below["kind"] = CLOSED if may_be_closed else OPEN
     return bool(may_be_closed or node["support"] >= goal.frequent_floor)
@@ -246,11 +254,11 @@ def _branch(view: Projection, goal: Goal, stack: Stack, depth: int) -> None:
 
 
 @inline
-def _record(view: Projection, goal: Goal, stack: Stack, depth: int, found: Found) -> bool:
-    below, cursor = stack.levels[depth + 1], found.cursor
+def _record(view: Projection, goal: Goal, stack: Stack, depth: int, writer: NodeWriter) -> bool:
+    below, cursor = stack.levels[depth + 1], writer.cursor[0]
     own = stack.candidates[stack.levels[depth]["current"]]
     fixed, optional, key = below["fixed"], below["optional"], below["key"]
-    length, start = fixed + optional, cursor[CELLS]
+    length, start = fixed + optional, cursor["cells"]
     kind = below["kind"] if length <= goal.max_length else OPEN
     if kind == OPEN and own["support"] < goal.frequent_floor:
         return True
@@ -262,26 +270,26 @@ def _record(view: Projection, goal: Goal, stack: Stack, depth: int, found: Found
         for place in range(optional):
             key -= item_key(stack.optional[place])
         length, optional = fixed, 0
-    if cursor[NODES] == cursor[NODES_END] or start + length > cursor[CELLS_END]:
-        cursor[IS_FULL] = True
+    if cursor["nodes"] == cursor["nodes_end"] or start + length > cursor["cells_end"]:
+        cursor["is_full"] = True
         return False
     if goal.maximal and length and kind == CLOSED and _is_maximal(view, goal, stack, depth):
         kind = MAXIMAL
-    node = found.table.nodes[cursor[NODES]]
+    node = writer.table.nodes[cursor["nodes"]]
     node["support"], node["count"], node["key"] = own["support"], own["count"], key
     node["start"], node["length"], node["optional"], node["kind"] = start, length, optional, kind
     for place in range(fixed):
-        found.table.items[start + place] = stack.fixed[place]
+        writer.table.items[start + place] = stack.fixed[place]
     for place in range(optional):
-        found.table.items[start + fixed + place] = stack.optional[place]
-    cursor[NODES] += 1
-    cursor[CELLS] += length
+        writer.table.items[start + fixed + place] = stack.optional[place]
+    cursor["nodes"] += 1
+    cursor["cells"] += length
     return True
 
 
 @hot_loop
 def _is_maximal(view: Projection, goal: Goal, stack: Stack, depth: int) -> bool:
-    """Whether no child, earlier sibling or outside item makes a frequent superset."""
+    """Whether no child, earlier sibling or lower-ranked item makes a frequent superset."""
     below, floor = stack.levels[depth + 1], goal.closed_floor
     if below["end"] > below["start"] and stack.candidates[below["end"] - 1]["support"] >= floor:
         return False
@@ -291,4 +299,4 @@ def _is_maximal(view: Projection, goal: Goal, stack: Stack, depth: int) -> bool:
             count, support = _overlap(view, own, earlier["row"])
             if support >= floor and count >= goal.min_count:
                 return False
-    return not has_frequent_item(view.outside, own, view.weights, floor, goal.min_count)
+    return not has_frequent_item(view.lower, own, view.weights, floor, goal.min_count)

@@ -4,12 +4,12 @@ import numpy as np
 
 from streamjobs.mining.native.intrinsics import release_gil, restore_gil
 from streamjobs.mining.native.jit import Int32s, hot_loop, inline, kernel
-from streamjobs.mining.search.table import MAX_CELLS, Table, item_key, new_table, sets_of
-from streamjobs.mining.store.transaction_log import Transactions
+from streamjobs.mining.search.node_table import MAX_CELLS, NodeTable, item_key, new_table, sets_of
+from streamjobs.mining.store.window_log import IdRows
 
 
 @kernel
-def expand(table: Table, min_length: int, max_length: int) -> Table:
+def expand(table: NodeTable, min_length: int, max_length: int) -> NodeTable:
     """One node for each set that the nodes stand for, items in rising order."""
     sets = cells = longest = 0
     for node in table.nodes:
@@ -25,20 +25,20 @@ def expand(table: Table, min_length: int, max_length: int) -> Table:
     gil = release_gil(cells)
     cells = _expand(table, min_length, max_length, flat, ordered, is_taken, places, choice)
     restore_gil(gil)
-    return Table(flat.nodes, flat.items[:cells])
+    return NodeTable(flat.nodes, flat.items[:cells])
 
 
-def as_transactions(flat: Table) -> Transactions:
+def as_id_rows(flat: NodeTable) -> IdRows:
     """The sets of a table whose items lie end to end, as `expand` and `select` leave them."""
-    return Transactions(flat.items, np.append(flat.nodes["start"], np.int32(len(flat.items))))
+    return IdRows(flat.items, np.append(flat.nodes["start"], np.int32(len(flat.items))))
 
 
 @hot_loop
 def _expand(
-    table: Table,
+    table: NodeTable,
     min_length: int,
     max_length: int,
-    flat: Table,
+    flat: NodeTable,
     ordered: Int32s,
     is_taken: Int32s,
     optional_places: Int32s,

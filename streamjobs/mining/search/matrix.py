@@ -24,8 +24,8 @@ from streamjobs.mining.native.jit import (
 from streamjobs.mining.native.repeats import Repeats, enter_word, new_repeats, terms_needed
 from streamjobs.mining.search.bounds import items_bytes
 from streamjobs.mining.search.closure import signature_bit
-from streamjobs.mining.store.transaction_log import Transactions
 from streamjobs.mining.store.vocabulary import Vocabulary, sort_items
+from streamjobs.mining.store.window_log import IdRows
 
 # Measured costs, in the time that one word of a bitset takes.
 OCCURRENCE_COST = 80
@@ -51,7 +51,7 @@ class Occurrences(NamedTuple):
     signatures: Int64s  # of its lower ranks
 
 
-class Layout(NamedTuple):
+class BitLayout(NamedTuple):
     """Transactions as bit positions. A new weight starts a new word."""
 
     positions: Int32s
@@ -65,13 +65,13 @@ class Layout(NamedTuple):
 class Matrix(NamedTuple):
     ids: Int32s  # by rank
     occurrences: Occurrences
-    ranked: Transactions  # as rising ranks; empty unless some item is mined on its own
+    ranked: IdRows  # as rising ranks; empty unless some item is mined on its own
     weights: Int64s  # for each transaction
     counts: Int64s  # likewise, or empty
     alone: int  # the ranks below this are mined on their own
     shared_ids: Int32s  # -1 for the root, then the other ranks; empty if items are required
     shared_bits: Int64s
-    shared: Layout
+    shared: BitLayout
     cost: int  # of finding the frequent pairs
     floor: int  # that its items reach
     strongest: int  # no set has more support
@@ -82,7 +82,7 @@ class Matrix(NamedTuple):
 @long_kernel
 def build(
     vocabulary: Vocabulary,
-    rows: Transactions,
+    rows: IdRows,
     weights: Int64s,
     counts: Int64s,
     shaping: Shaping,
@@ -107,7 +107,7 @@ def build(
     alone, cost = _divide(occurrences, ends, pair_cost)
     if len(shaping.required):
         alone = required
-    ranked = Transactions(np.empty(ends[-1] * (alone > 0) + RANKS_A_VECTOR, np.int32), ends)
+    ranked = IdRows(np.empty(ends[-1] * (alone > 0) + RANKS_A_VECTOR, np.int32), ends)
     if alone:
         signatures = np.zeros(len(weights), np.int64)
         _link(occurrences, ranked, alone, signatures)
@@ -135,9 +135,9 @@ def build(
 
 
 @subroutine
-def new_layout(transactions: int, words: int, counts: Int64s) -> Layout:
+def new_layout(transactions: int, words: int, counts: Int64s) -> BitLayout:
     """Room for so many transactions in so many words, with any of these counts."""
-    return Layout(
+    return BitLayout(
         np.empty(transactions, np.int32),
         np.empty(64 * words, np.int32),
         np.empty(64 * words, np.int64),
@@ -148,7 +148,7 @@ def new_layout(transactions: int, words: int, counts: Int64s) -> Layout:
 
 
 @hot_loop
-def lay_out(transactions: Int32s, weights: Int64s, counts: Int64s, layout: Layout) -> int:
+def lay_out(transactions: Int32s, weights: Int64s, counts: Int64s, layout: BitLayout) -> int:
     """Give each transaction a bit position; return the words that a bitset takes."""
     position = weight = 0
     for place, transaction in enumerate(transactions):
@@ -169,7 +169,7 @@ def lay_out(transactions: Int32s, weights: Int64s, counts: Int64s, layout: Layou
 
 
 @subroutine
-def _lay_out_window(weights: Int64s, counts: Int64s) -> Layout:
+def _lay_out_window(weights: Int64s, counts: Int64s) -> BitLayout:
     runs, everything = 1, np.zeros(len(weights), np.int32)
     for transaction in range(1, len(weights)):
         runs += weights[transaction] != weights[transaction - 1]
@@ -177,11 +177,13 @@ def _lay_out_window(weights: Int64s, counts: Int64s) -> Layout:
     layout = new_layout(len(weights), bitsets.words_for(len(weights) + 63 * runs), counts)
     words = lay_out(everything, weights, counts, layout)
     positions, transaction_at, signature_at, word_weights, count_at, repeats = layout
-    return Layout(positions, transaction_at, signature_at, word_weights[:words], count_at, repeats)
+    return BitLayout(
+        positions, transaction_at, signature_at, word_weights[:words], count_at, repeats
+    )
 
 
 @hot_loop
-def _tally_items(rows: Transactions, weights: Int64s, supports: Int64s) -> None:
+def _tally_items(rows: IdRows, weights: Int64s, supports: Int64s) -> None:
     first = 0
     for end in range(1, len(weights) + 1):
         weight = weights[first]
@@ -237,7 +239,7 @@ def _divide(occurrences: Occurrences, ends: Int32s, pair_cost: int) -> tuple[int
 
 
 @subroutine
-def _invert(rows: Transactions, ids: Int32s, entries: Records) -> tuple[Occurrences, Int32s]:
+def _invert(rows: IdRows, ids: Int32s, entries: Records) -> tuple[Occurrences, Int32s]:
     """The occurrences, and for `_link` where each transaction's ranks start, one place on."""
     # Infrequent items are written too, all to place 0: it spares a branch.
     places, steps = np.zeros(len(entries), np.uint32), np.zeros(len(entries), np.uint8)
@@ -255,7 +257,7 @@ def _invert(rows: Transactions, ids: Int32s, entries: Records) -> tuple[Occurren
 
 @hot_loop
 def _scatter(
-    rows: Transactions, places: Records, steps: Bytes, transactions: Int32s, ranked_ends: Int32s
+    rows: IdRows, places: Records, steps: Bytes, transactions: Int32s, ranked_ends: Int32s
 ) -> None:
     cells = 0
     for transaction in range(len(rows.ends) - 1):
@@ -268,7 +270,7 @@ def _scatter(
 
 
 @hot_loop
-def _link(occurrences: Occurrences, ranked: Transactions, alone: int, signatures: Int64s) -> None:
+def _link(occurrences: Occurrences, ranked: IdRows, alone: int, signatures: Int64s) -> None:
     """Sort the occurrences back into transactions. Each end moves up from its start."""
     ends = ranked.ends[1:]
     for rank in range(len(occurrences.ends)):

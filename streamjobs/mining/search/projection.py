@@ -10,21 +10,19 @@ from streamjobs.mining.native.intrinsics import LANES
 from streamjobs.mining.native.jit import (
     Int32s,
     Int64s,
+    Records,
     direct,
     hot_loop,
     inline,
     long_kernel,
     subroutine,
 )
-from streamjobs.mining.search.closure import Outside
+from streamjobs.mining.search.closure import TALLY, LowerRanks
 from streamjobs.mining.search.depth_first import (
     CELLS_PER_NODE,
     COUNTED_DEPTH,
-    IS_FULL,
-    NODES,
-    WORK,
-    Found,
     Goal,
+    NodeWriter,
     Projection,
     Stack,
     new_stack,
@@ -36,12 +34,12 @@ from streamjobs.mining.search.matrix import (
     CELL_COST,
     OCCURRENCE_COST,
     RANKS_A_VECTOR,
-    Layout,
+    BitLayout,
     Matrix,
     lay_out,
     new_layout,
 )
-from streamjobs.mining.search.table import Table
+from streamjobs.mining.search.node_table import NodeTable
 
 _BOTH_HALVES = 2**32 + 1  # times a 32-bit number, fills a word with it
 
@@ -49,7 +47,7 @@ _BOTH_HALVES = 2**32 + 1  # times a 32-bit number, fills a word with it
 class _Workspace(NamedTuple):
     """What one projection after another is built in."""
 
-    layout: Layout
+    layout: BitLayout
     bits: Int64s
     ids: Int32s  # for each row of bits
     gathered: Int32s  # the rests of the item's transactions, end to end
@@ -58,21 +56,26 @@ class _Workspace(NamedTuple):
     ranks: Int32s  # 0, 1, 2, …
     supports: Int64s  # by rank; zero between projections
     row_of: Int32s  # by rank; zero between projections
-    scratch: Int64s
+    tallies: Records  # for `LowerRanks`
 
 
 @direct
 @long_kernel
 def mine_part(
-    matrix: Matrix, goal: Goal, table: Table, scratch: int, part: int, parts: int
+    matrix: Matrix, goal: Goal, table: NodeTable, scratch: int, part: int, parts: int
 ) -> tuple[int, int, bool, bool]:
     """Write one thread's share of the nodes.
 
     Returns their end, the work, whether they are complete, and if not whether the table is full.
     """
-    found, space = part_of(table, part, parts), _new_workspace(matrix, scratch)
-    complete = _mine_part(matrix, goal, space, new_stack(scratch), found, part, parts)
-    return found.cursor[NODES], found.cursor[WORK], complete, found.cursor[IS_FULL] > 0
+    writer, space = part_of(table, part, parts), _new_workspace(matrix, scratch)
+    complete = _mine_part(matrix, goal, space, new_stack(scratch), writer, part, parts)
+    return (
+        writer.cursor[0]["nodes"],
+        writer.cursor[0]["work"],
+        complete,
+        writer.cursor[0]["is_full"] > 0,
+    )
 
 
 @subroutine
@@ -90,40 +93,46 @@ def _new_workspace(matrix: Matrix, room: int) -> _Workspace:
         np.arange(ranks, dtype=np.int32),
         np.zeros(ranks, np.int64),
         np.zeros(ranks, np.int32),
-        np.zeros(2 * ranks, np.int64),
+        np.zeros(ranks, TALLY),
     )
 
 
 @hot_loop
 def _mine_part(
-    matrix: Matrix, goal: Goal, space: _Workspace, stack: Stack, found: Found, part: int, parts: int
+    matrix: Matrix,
+    goal: Goal,
+    space: _Workspace,
+    stack: Stack,
+    writer: NodeWriter,
+    part: int,
+    parts: int,
 ) -> bool:
     if len(matrix.shared_ids):
-        outside = _outside(matrix, matrix.alone, matrix.shared, space)
+        lower = _lower_ranks(matrix, matrix.alone, matrix.shared, space)
         weights, repeats = matrix.shared.weights, matrix.shared.repeats
-        view = Projection(matrix.shared_bits, weights, repeats, matrix.shared_ids, outside)
-        if not search(view, goal, stack, found, part, parts):
+        view = Projection(matrix.shared_bits, weights, repeats, matrix.shared_ids, lower)
+        if not search(view, goal, stack, writer, part, parts):
             return False
     for rank in range(matrix.alone - 1 - part, -1, -parts):
         rows, words, cells = _project(matrix, rank, goal, space)
-        found.cursor[WORK] += cells * CELL_COST
-        outside = _outside(matrix, rank, space.layout, space)
+        writer.cursor[0]["work"] += cells * CELL_COST
+        lower = _lower_ranks(matrix, rank, space.layout, space)
         weights, repeats = space.layout.weights[:words], space.layout.repeats
-        view = Projection(space.bits, weights, repeats, space.ids[:rows], outside)
-        if not (rows and search(view, goal, stack, found, int64(0), int64(1))):
+        view = Projection(space.bits, weights, repeats, space.ids[:rows], lower)
+        if not (rows and search(view, goal, stack, writer, int64(0), int64(1))):
             return False
     return True
 
 
 @inline
-def _outside(matrix: Matrix, rank: int, layout: Layout, space: _Workspace) -> Outside:
-    return Outside(
+def _lower_ranks(matrix: Matrix, rank: int, layout: BitLayout, space: _Workspace) -> LowerRanks:
+    return LowerRanks(
         rank,
         matrix.ranked,
         matrix.counts,
         layout.transaction_at,
         layout.signature_at,
-        space.scratch,
+        space.tallies,
     )
 
 

@@ -7,15 +7,14 @@ import numpy as np
 from streamjobs.mining.native.intrinsics import release_gil, restore_gil
 from streamjobs.mining.native.jit import Floats, Int32s, Int64s, Records, direct, kernel
 from streamjobs.mining.search.bounds import Bounds, least_floor, node_sizes
-from streamjobs.mining.search.depth_first import NEVER, Goal
-from streamjobs.mining.search.table import (
+from streamjobs.mining.search.depth_first import Goal
+from streamjobs.mining.search.node_table import (
     MAXIMAL,
     NO_COUNTS,
     NO_INDICES,
     OPEN,
-    WHOLE,
     Nodes,
-    Table,
+    NodeTable,
     sets_of,
 )
 
@@ -33,7 +32,7 @@ class Selection(NamedTuple):
 
 
 def sort_out(
-    table: Table, ends: Int64s, goal: Goal, largest_item: int
+    table: NodeTable, ends: Int64s, goal: Goal, largest_item: int
 ) -> tuple[Selection, Selection, int]:
     """The frequent and the closed nodes, and how many were written. Each thread has an end."""
     rows, sets_by_node, sets, cells, written = _sort_out(table, ends, goal)
@@ -43,7 +42,7 @@ def sort_out(
         frequent_short = short_rows[table.nodes["support"][short_rows] >= goal.frequent_floor]
         closed_short = short_rows[table.nodes["kind"][short_rows] != OPEN]
     frequent = Nodes(table, frequent_rows, NO_COUNTS, goal.min_length, goal.max_length)
-    closed = Nodes(table, closed_rows, NO_COUNTS, WHOLE, NEVER)
+    closed = Nodes(table, closed_rows)
     return (
         Selection(frequent, sets, goal.frequent_floor, False, sets_by_node, size, frequent_short),
         Selection(closed, len(closed_rows), goal.closed_floor, False, None, size, closed_short),
@@ -93,7 +92,7 @@ def maximal_among(closed: Selection) -> Selection:
 @direct
 @kernel
 def _sort_out(
-    table: Table, ends: Int64s, goal: Goal
+    table: NodeTable, ends: Int64s, goal: Goal
 ) -> tuple[tuple[Int32s, Int32s, Int32s], Floats, float, float, int]:
     room = len(table.nodes) // len(ends)
     written = 0

@@ -14,7 +14,7 @@ from streamjobs.mining.store.rows import Rows
 MAX_TRANSACTIONS = 2**62 - 1  # in a window
 TOO_MANY = "the window's transactions would overflow: their counts must add up to under 2^62"
 
-Batch = Rows | Iterable[Iterable[Any]]
+BatchLike = Rows | Iterable[Iterable[Any]]
 Counts = Iterable[Any] | None
 
 
@@ -26,7 +26,7 @@ class CountedRows(NamedTuple):
     transactions: int
 
 
-def counted_rows(batch: Batch, counts: Counts) -> CountedRows:
+def counted_rows(batch: BatchLike, counts: Counts) -> CountedRows:
     """The rows whose count is not 0. Raises `InputError` or `LimitError` for unusable counts."""
     rows = batch if isinstance(batch, Rows) else Rows.of(batch)
     if counts is None:

@@ -15,6 +15,7 @@ from streamjobs.mining.native.jit import Bytes, Int64s, direct, hot_loop, inline
 MAX_ITEMS = 10_000  # in a transaction
 MAX_ITEM_BYTES = 4096
 
+_BYTE, _OFFSET = np.dtype(np.uint8), np.dtype(np.int64)
 _NOT_A_LIST, _BAD_ITEM, _TOO_MANY, _TOO_LONG, _CUT_SHORT = range(-5, 0)
 _FAULTS = {
     _NOT_A_LIST: "a transaction must be a list of items, not a single value or a map",
@@ -42,7 +43,19 @@ class Rows:
     __slots__ = ("data", "offsets")
 
     def __init__(self, data: Bytes, offsets: Int64s) -> None:
+        """Rows that are already encoded. Kernels trust these arrays, so they are checked here."""
+        if not (_is_plain(data, _BYTE) and _is_plain(offsets, _OFFSET)):
+            raise TypeError("Rows takes contiguous, writable arrays of uint8 and int64")
+        if not (len(offsets) and 0 <= offsets.item(0) <= offsets.item(-1) <= len(data)):
+            raise ValueError("the offsets of Rows must lie within its data")
         self.data, self.offsets = data, offsets
+
+    @classmethod
+    def _trusted(cls, data: Bytes, offsets: Int64s) -> Self:
+        """Without the checks, which would slow a slide of one transaction."""
+        rows = cls.__new__(cls)
+        rows.data, rows.offsets = data, offsets
+        return rows
 
     @classmethod
     def of(cls, transactions: Iterable[Iterable[Any]]) -> Self:
@@ -60,7 +73,7 @@ class Rows:
         found, fault = _find_rows(data, offsets, True)
         if fault:
             raise RowError(_FAULTS[fault], found)
-        return cls(data, offsets)
+        return cls._trusted(data, offsets)
 
     @classmethod
     def sift(cls, transactions: Sequence[Iterable[Any]]) -> tuple["Rows", dict[int, str]]:
@@ -108,7 +121,7 @@ class Rows:
 
     def __getitem__(self, rows: slice) -> "Rows":
         start, stop, _ = rows.indices(len(self))
-        return Rows(self.data, self.offsets[start : max(start, stop) + 1])
+        return Rows._trusted(self.data, self.offsets[start : max(start, stop) + 1])
 
     @property
     def encoded_bytes(self) -> int:
@@ -134,6 +147,15 @@ class Rows:
 
     def _body(self) -> Bytes:
         return self.data[self.offsets[0] : self.offsets[-1]]
+
+
+def _is_plain(array: object, dtype: np.dtype[Any]) -> bool:
+    return (
+        type(array) is np.ndarray
+        and array.dtype == dtype
+        and array.ndim == 1
+        and array.flags.carray
+    )
 
 
 def as_builtin(value: object) -> object:

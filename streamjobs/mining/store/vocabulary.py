@@ -20,7 +20,7 @@ from streamjobs.mining.native.jit import (
 )
 
 ENTRY = np.dtype([("fingerprint", "i8"), ("count", "i4"), ("start", "i4")])
-SEED, NEXT_ID, FREE_IDS, TEXT_END = range(4)
+_STATE = np.dtype([(name, "i8") for name in ("seed", "next_id", "free_ids", "text_end")])
 _SIZE_BITS = 13
 _WORDS_A_STEP = 3  # most names take one step, so that the branch is predictable
 _DIGITS_END = 24  # the text begins with room to spell out an integer
@@ -36,12 +36,12 @@ class Vocabulary(NamedTuple):
     entries: Records  # by id; `count` is of transactions, and `start` 0 marks a free id
     slots: Int32s  # id + 1, by linear probing
     text: Bytes  # of the long items; a short one is its own fingerprint
-    state: Int64s
+    state: Records  # one
 
 
 def new_vocabulary() -> Vocabulary:
     # The random seed keeps chosen item names from piling up in one slot.
-    state = np.array([secrets.randbits(62) * 2 + 1, 0, 0, _TEXT_START])
+    state = _new_state(seed=secrets.randbits(62) * 2 + 1, free_ids=0)
     return Vocabulary(np.zeros(0, ENTRY), np.zeros(1, np.int32), np.zeros(64, np.uint8), state)
 
 
@@ -54,7 +54,7 @@ def renewed(old: Vocabulary, more_ids: int, more_bytes: int) -> Vocabulary:
     )
     if text_bytes >= 2**31:
         raise LimitError("the window's item names take more than 1 GiB")
-    state = np.array([old.state[SEED], 0, ids - live, _TEXT_START])
+    state = _new_state(seed=old.state[0]["seed"], free_ids=ids - live)
     new = Vocabulary(
         np.zeros(ids, ENTRY),
         np.zeros(ids * 7 // 4, np.int32),
@@ -65,11 +65,21 @@ def renewed(old: Vocabulary, more_ids: int, more_bytes: int) -> Vocabulary:
     return new
 
 
+def names_bytes(vocabulary: Vocabulary) -> int:
+    """What the items take, without the room to grow."""
+    _, _, free_ids, text_end = vocabulary.state.item()
+    return int(24 * (len(vocabulary.entries) - free_ids) + text_end)
+
+
+def _new_state(seed: int, free_ids: int) -> Records:
+    return np.array([(seed, 0, free_ids, _TEXT_START)], _STATE)
+
+
 @inline
 def has_room(vocabulary: Vocabulary, items: int, encoded_bytes: int) -> bool:
     # As text, an integer can take over twice the bytes.
-    text_end = vocabulary.state[TEXT_END] + 3 * encoded_bytes + messagepack.SLACK
-    return bool(items <= vocabulary.state[FREE_IDS] and text_end <= len(vocabulary.text))
+    text_end = vocabulary.state[0]["text_end"] + 3 * encoded_bytes + messagepack.SLACK
+    return bool(items <= vocabulary.state[0]["free_ids"] and text_end <= len(vocabulary.text))
 
 
 @inline
@@ -82,7 +92,7 @@ def read_id(vocabulary: Vocabulary, data: Bytes, at: int, admit: bool) -> tuple[
     if kind == messagepack.INTEGER:
         start = messagepack.write_digits(data, at, start, end, vocabulary.text, _DIGITS_END)
         data, end = vocabulary.text, _DIGITS_END
-    fingerprint = _fingerprint(data, start, end, vocabulary.state[SEED])
+    fingerprint = _fingerprint(data, start, end, vocabulary.state[0]["seed"])
     slot = _first_slot(vocabulary, fingerprint)
     while vocabulary.slots[slot]:
         item = vocabulary.slots[slot] - 1
@@ -93,11 +103,11 @@ def read_id(vocabulary: Vocabulary, data: Bytes, at: int, admit: bool) -> tuple[
         slot = slot + 1 if slot + 1 < len(vocabulary.slots) else 0
     if not admit:
         return -1, after
-    item = vocabulary.state[NEXT_ID]
+    item = vocabulary.state[0]["next_id"]
     while vocabulary.entries[item]["start"]:
         item += 1
-    vocabulary.state[NEXT_ID] = item + 1
-    vocabulary.state[FREE_IDS] -= 1
+    vocabulary.state[0]["next_id"] = item + 1
+    vocabulary.state[0]["free_ids"] -= 1
     _enter(vocabulary, item, slot, fingerprint, data, start)
     return item, after
 
@@ -183,7 +193,7 @@ def _fingerprint(data: Bytes, start: int, end: int, seed: int) -> int:
 @inline
 def _first_slot(vocabulary: Vocabulary, fingerprint: int) -> int:
     half = np.uint64(32)
-    mixed = np.uint64(fingerprint) * np.uint64(vocabulary.state[SEED])
+    mixed = np.uint64(fingerprint) * np.uint64(vocabulary.state[0]["seed"])
     mixed = (mixed ^ mixed >> half) * np.uint64(0x9E3779B97F4A7C15)
     return int(np.int64((mixed >> half) * np.uint64(len(vocabulary.slots)) >> half))
 
@@ -219,11 +229,13 @@ def _compare(vocabulary: Vocabulary, first: int, second: int) -> int:
 def _enter(
     vocabulary: Vocabulary, item: int, slot: int, fingerprint: int, data: Bytes, start: int
 ) -> None:
-    entry, at = vocabulary.entries[item], vocabulary.state[TEXT_END]
+    entry, at = vocabulary.entries[item], vocabulary.state[0]["text_end"]
     entry["fingerprint"], entry["start"], vocabulary.slots[slot] = fingerprint, at, item + 1
     if fingerprint < 0:
         end = start + text_size(fingerprint)
-        vocabulary.state[TEXT_END] = messagepack.copy_bytes(data, start, end, vocabulary.text, at)
+        vocabulary.state[0]["text_end"] = messagepack.copy_bytes(
+            data, start, end, vocabulary.text, at
+        )
 
 
 @kernel

@@ -23,10 +23,9 @@ from streamjobs.mining.native.jit import (
 from streamjobs.mining.native.repeats import UNCOUNTED
 from streamjobs.mining.store.rows import Rows
 from streamjobs.mining.store.vocabulary import (
-    FREE_IDS,
-    TEXT_END,
     Vocabulary,
     has_room,
+    names_bytes,
     new_vocabulary,
     read_id,
     renewed,
@@ -35,14 +34,14 @@ from streamjobs.mining.store.vocabulary import (
 MAX_ITEMS_HELD = 2**30
 
 
-class Transactions(NamedTuple):
+class IdRows(NamedTuple):
     """Row r holds `items[ends[r]:ends[r + 1]]`, each id once, in no order."""
 
     items: Int32s
     ends: Int32s
 
 
-class Window:
+class WindowLog:
     """A log of rows that grows at one end. Four row numbers say what a slide has to do:
 
         gone        first              seen         end
@@ -56,7 +55,7 @@ class Window:
 
     def __init__(self) -> None:
         self.vocabulary = new_vocabulary()
-        self.log = Transactions(np.empty(0, np.int32), np.zeros(1, np.int32))
+        self.rows = IdRows(np.empty(0, np.int32), np.zeros(1, np.int32))
         self.counts = UNCOUNTED  # by row, once any row has a count; 1 past the end
         self.batch_rows: deque[int] = deque()  # newest first
         self.batch_sizes: deque[int] = deque()  # likewise, in transactions
@@ -74,7 +73,7 @@ class Window:
     @property
     def cells(self) -> int:
         """The items in all of the current window's transactions."""
-        return int(self.log.ends[self.end] - self.log.ends[self.first])
+        return int(self.rows.ends[self.end] - self.rows.ends[self.first])
 
     @property
     def surplus(self) -> int:
@@ -117,7 +116,7 @@ class Window:
     def settle(self) -> None:
         """Note that the current window has been mined, and forget what left it."""
         if self.gone < self.first:
-            _release(self.vocabulary.entries, self.log, self.gone, self.first)
+            _release(self.vocabulary.entries, self.rows, self.gone, self.first)
         self.gone, self.seen = self.first, self.end
         self.leaving, self.changed_batches, self.reordered = 0, 0, False
 
@@ -125,8 +124,8 @@ class Window:
         """The counts of a run of the current window's rows, or `UNCOUNTED`."""
         return self.counts[start:stop] if self.transactions > len(self) else UNCOUNTED
 
-    def newest(self, rows: int) -> Transactions:
-        return Transactions(self.log.items, self.log.ends[self.end - rows : self.end + 1])
+    def newest(self, rows: int) -> IdRows:
+        return IdRows(self.rows.items, self.rows.ends[self.end - rows : self.end + 1])
 
     def batch_bounds(self) -> Int64s:
         """Falling row numbers: the batch of age j is the rows from bound j + 1 up to bound j."""
@@ -134,8 +133,7 @@ class Window:
 
     def held_bytes(self) -> int:
         """What the current window takes, without the room to grow."""
-        state = self.vocabulary.state
-        names = 24 * (len(self.vocabulary.entries) - int(state[FREE_IDS])) + int(state[TEXT_END])
+        names = names_bytes(self.vocabulary)
         counts = self.counts_of(self.first, self.end).nbytes
         return 4 * (self.cells + len(self) + 2 * len(self.batch_sizes)) + names + counts
 
@@ -150,13 +148,13 @@ class Window:
         """Put rows at the end of the log, and return how many."""
         rows, done = len(batch), 0
         while True:
-            done = _intern(self.vocabulary, self.log, self.end, batch.data, batch.offsets, done)
+            done = _intern(self.vocabulary, self.rows, self.end, batch.data, batch.offsets, done)
             if done == rows:
                 break
             self._make_room(batch, done)
         if counts is not None:
             if not len(self.counts):
-                self.counts = np.ones(len(self.log.ends), np.int64)
+                self.counts = np.ones(len(self.rows.ends), np.int64)
             self.counts[self.end : self.end + rows] = counts
         self.end += rows
         self.transactions += transactions
@@ -165,8 +163,8 @@ class Window:
     def _move_back(self, rows: int, newer: int) -> None:
         """Move the last rows in front of the `newer` ones before them."""
         start = self.end - rows - newer
-        ends = self.log.ends[start : self.end + 1]
-        items = self.log.items[ends[0] : ends[-1]]
+        ends = self.rows.ends[start : self.end + 1]
+        items = self.rows.items[ends[0] : ends[-1]]
         items[:] = np.roll(items, ends[-1] - ends[newer])
         ends[1:] = ends[0] + np.roll(np.diff(ends), rows).cumsum()
         self.counts[start : self.end] = np.roll(self.counts[start : self.end], rows)
@@ -176,8 +174,8 @@ class Window:
         """Grow whichever was too small for the row at which interning stopped."""
         written, rows = self.end + done, len(batch) - done
         items = _count_items(batch.data, batch.offsets[done:])
-        items_end = int(self.log.ends[written]) + items
-        if written + rows >= len(self.log.ends) or items_end > len(self.log.items):
+        items_end = int(self.rows.ends[written]) + items
+        if written + rows >= len(self.rows.ends) or items_end > len(self.rows.items):
             self._compact(written, rows, items)
         else:
             row = batch.offsets[done : done + 2]
@@ -186,15 +184,15 @@ class Window:
 
     def _compact(self, written: int, more_rows: int, more_items: int) -> None:
         """Move the rows that still matter to the start of a new log."""
-        ends = self.log.ends[self.gone : written + 1]
-        items = self.log.items[ends[0] : ends[-1]]
+        ends = self.rows.ends[self.gone : written + 1]
+        items = self.rows.items[ends[0] : ends[-1]]
         if len(items) + more_items + len(ends) + more_rows > MAX_ITEMS_HELD:
             raise LimitError(f"a window holds at most {MAX_ITEMS_HELD:,} items and transactions")
-        self.log = Transactions(_padded(items, more_items), _padded(ends - ends[0], more_rows))
+        self.rows = IdRows(_padded(items, more_items), _padded(ends - ends[0], more_rows))
         counts = self.counts[self.gone : self.end]
         self.counts = UNCOUNTED
         if self.surplus:
-            self.counts = np.ones(len(self.log.ends), np.int64)
+            self.counts = np.ones(len(self.rows.ends), np.int64)
             self.counts[: len(counts)] = counts
         self.first, self.seen, self.end = (
             row - self.gone for row in (self.first, self.seen, self.end)
@@ -211,7 +209,7 @@ def _padded(values: Int32s, more: int) -> Int32s:
 @direct
 @leaf_kernel
 def _intern(
-    vocabulary: Vocabulary, log: Transactions, base: int, data: Bytes, offsets: Int64s, done: int
+    vocabulary: Vocabulary, log: IdRows, base: int, data: Bytes, offsets: Int64s, done: int
 ) -> int:
     """Write a batch's rows to the log from `base`; stop at the first for which there is no room."""
     gil = release_gil(offsets[-1] - offsets[done])
@@ -222,7 +220,7 @@ def _intern(
 
 @inline
 def _intern_rows(
-    vocabulary: Vocabulary, log: Transactions, base: int, data: Bytes, offsets: Int64s, done: int
+    vocabulary: Vocabulary, log: IdRows, base: int, data: Bytes, offsets: Int64s, done: int
 ) -> int:
     entries = vocabulary.entries
     for row in range(done, len(offsets) - 1):
@@ -258,6 +256,6 @@ def _count_items(data: Bytes, offsets: Int64s) -> int:
 
 @direct
 @leaf_kernel
-def _release(entries: Records, log: Transactions, start: int, stop: int) -> None:
+def _release(entries: Records, log: IdRows, start: int, stop: int) -> None:
     for item in log.items[log.ends[start] : log.ends[stop]]:
         entries[item]["count"] -= 1

@@ -21,12 +21,13 @@ NODE = np.dtype(
 OPEN, CLOSED, MAXIMAL = range(3)  # what is known of a node's full set
 MAX_CELLS = 2**31 - 1
 COUNTLESS = 2.0**63  # sets
+NEVER = 2**63 - 1  # a floor or a limit that is never reached
 WHOLE = 0
 NO_COUNTS = np.empty(0, np.int64)
 NO_INDICES = np.empty(0, np.int32)
 
 
-class Table(NamedTuple):
+class NodeTable(NamedTuple):
     """A node holds `items[start:start + length]`, in no order; `key` is the sum of their keys.
 
     The last `optional` of them occur wherever the others do. So one node stands for 2^optional
@@ -38,9 +39,9 @@ class Table(NamedTuple):
 
 
 @kernel
-def new_table(nodes: int, cells: int) -> Table:
+def new_table(nodes: int, cells: int) -> NodeTable:
     """NumPy would ask for huge pages, which are slow to get and here stay mostly unused."""
-    return Table(np.empty(nodes, NODE), np.empty(cells, np.int32))
+    return NodeTable(np.empty(nodes, NODE), np.empty(cells, np.int32))
 
 
 @inline
@@ -76,15 +77,15 @@ def sets_of(node: Record, min_length: int, max_length: int) -> float:
 class Nodes(NamedTuple):
     """Some nodes of a table, and which of their sets are meant."""
 
-    table: Table
+    table: NodeTable
     rows: Int32s
-    counts: Int64s  # for each of the rows, in place of its count and support; or empty
-    min_length: int  # WHOLE: only the full sets
-    max_length: int
+    counts: Int64s = NO_COUNTS  # for each of the rows, in place of its count and support; or empty
+    min_length: int = WHOLE  # WHOLE: only the full sets
+    max_length: int = NEVER
 
 
 @kernel
-def select(chosen: Nodes) -> Table:
+def select(chosen: Nodes) -> NodeTable:
     """A compact copy."""
     table, rows = chosen.table, chosen.rows
     cells = 0
@@ -106,7 +107,7 @@ def select(chosen: Nodes) -> Table:
 
 
 @inline
-def copy_items(table: Table, node: Record, target: Int32s, at: int) -> int:
+def copy_items(table: NodeTable, node: Record, target: Int32s, at: int) -> int:
     start = node["start"]
     for place in range(node["length"]):
         target[at + place] = table.items[start + place]

@@ -1,4 +1,4 @@
-"""A window with the settings to mine it by, worked out in integers; and its answer from scratch."""
+"""A window with the settings to mine it by, worked out in integers."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,20 +7,18 @@ from itertools import islice
 import numpy as np
 
 from streamjobs.errors import LimitError
-from streamjobs.mining.methods import afresh
-from streamjobs.mining.methods.afresh import Effort, Task
 from streamjobs.mining.native.jit import Int32s, Int64s
 from streamjobs.mining.options import MAX_INT64, Criteria, Schedule
-from streamjobs.mining.results import Itemsets, Reading, WindowSize
+from streamjobs.mining.results import Reading, WindowSize
 from streamjobs.mining.search import matrix
 from streamjobs.mining.search.bounds import Bounds
 from streamjobs.mining.search.counting import count_by_batch
-from streamjobs.mining.search.depth_first import NEVER, Goal
+from streamjobs.mining.search.depth_first import Goal
 from streamjobs.mining.search.matrix import SHARED_WORD_COST, Matrix, Shaping
-from streamjobs.mining.search.selection import Selection
+from streamjobs.mining.search.node_table import NEVER
 from streamjobs.mining.store.rows import Rows
-from streamjobs.mining.store.transaction_log import Transactions, Window
 from streamjobs.mining.store.vocabulary import look_up
+from streamjobs.mining.store.window_log import IdRows, WindowLog
 
 _UNSHAPED = Shaping(np.empty(0, np.int32), np.empty(0, np.int32))
 
@@ -43,24 +41,22 @@ def _least_support(count: int, weights: Int64s, sizes: Sequence[int]) -> int:
     return support + count * int(weights.max(initial=1))
 
 
-class Question:
+class Problem:
     """The newest `batches` of a window, a schedule and criteria."""
 
-    def __init__(self, window: Window, batches: int, schedule: Schedule, criteria: Criteria):
+    def __init__(self, window: WindowLog, batches: int, schedule: Schedule, criteria: Criteria):
         self._window, self.schedule, self.criteria = window, schedule, criteria
         if schedule.uniform and batches == len(window.batch_sizes):
-            self._rows, self._weights = [len(window)], schedule.weights[:1]
+            self._batch_rows, self._weights = [len(window)], schedule.weights[:1]
             transactions = total = window.transactions
             sizes = [transactions]
         else:
-            self._rows = list(islice(window.batch_rows, batches))
+            self._batch_rows = list(islice(window.batch_rows, batches))
             sizes = list(islice(window.batch_sizes, batches))
             self._weights, total = weigh(schedule, sizes)
             transactions = sum(sizes)
-        self.total, self.bounds = (
-            total,
-            Bounds.of(criteria.budget(transactions), int(criteria.min_length)),
-        )
+        self.total = total  # the window's weight, as an integer
+        self.bounds = Bounds.of(criteria.budget(transactions), int(criteria.min_length))
         numerator, denominator = schedule.unit.as_integer_ratio()
         self._unit = float(numerator), float(denominator)
         share, out_of = criteria.min_ratio.as_integer_ratio()
@@ -75,12 +71,12 @@ class Question:
         self.plain_reading = self.reading(self.floor)  # of an output that nothing has cut
 
     def still_stands(self) -> bool:
-        """Whether the window asks the same after a slide, which spares the smallest ones time."""
+        """Whether all this is the same after a slide, which spares the smallest ones time."""
         window, size = self._window, self.size
         return (
             self.schedule.uniform
             and size.transactions == window.transactions
-            and self._rows[0] == window.end - window.first
+            and self._batch_rows[0] == window.end - window.first
             and size.batches == len(window.batch_sizes)
             and self.plain_reading.vocabulary is window.vocabulary
         )
@@ -114,45 +110,23 @@ class Question:
         numerator, denominator = self._unit
         return floor * numerator / denominator
 
-    def answer(self, last: Effort, max_work: int = NEVER) -> tuple[dict[str, Itemsets], Effort]:
-        """Mine the window from scratch. Raises `LimitError` past `max_work`."""
-        outputs = self.criteria.mined
-        if not outputs:
-            return {}, last
-        # If `top_k` or the budget raised the floor last time, they probably will again.
-        guess = last.floor * 4 // 5
-        for floor in (guess, self.floor) if guess > self.floor else (self.floor,):
-            goal = self.goal(outputs, max_work, floor)
-            entries, top_k = self._window.vocabulary.entries, self.criteria.top_k
-            mined = afresh.mine(Task(self._matrix, entries, goal, self.bounds, top_k), last)
-            if mined.effort.floor > floor:
-                break
-        chosen = {"frequent": mined.frequent, "closed": mined.closed}
-        return {output: self._read(chosen[output]) for output in outputs}, mined.effort
-
-    def _matrix(self, floor: int) -> Matrix:
-        window, weights = self._window, np.repeat(self._weights[::-1], self._rows[::-1])
+    def matrix_at(self, floor: int) -> Matrix:
+        """The inverted matrix of the items that reach a floor."""
+        window, weights = self._window, np.repeat(self._weights[::-1], self._batch_rows[::-1])
         rows = window.newest(len(weights))
         counts = window.counts_of(window.end - len(weights), window.end)
         return matrix.build(
             window.vocabulary, rows, weights, counts, self.shaping(), floor, SHARED_WORD_COST
         )
 
-    def supports(self, sets: Transactions) -> Int64s:
+    def supports(self, sets: IdRows) -> Int64s:
         """The integer supports of any sets, counted a batch at a time."""
         window, supports = self._window, np.zeros(len(sets.ends) - 1, np.int64)
-        bounds, ids = window.end - np.cumsum([0, *self._rows]), len(window.vocabulary.entries)
+        bounds, ids = window.end - np.cumsum([0, *self._batch_rows]), len(window.vocabulary.entries)
         for age, weight in enumerate(self._weights):
-            supports += (
-                weight
-                * count_by_batch(window.log, window.counts, bounds[age : age + 2], sets, ids)[0]
-            )
+            counts = count_by_batch(window.rows, window.counts, bounds[age : age + 2], sets, ids)
+            supports += weight * counts[0]
         return supports
-
-    def _read(self, chosen: Selection) -> Itemsets:
-        return Itemsets(
-            int(chosen.sets), chosen.nodes, self.reading(chosen.floor, chosen.truncated)
-        )
 
     def ids(self, items: Sequence[str | int]) -> Int32s:
         rows = Rows.of([[item] for item in items])
