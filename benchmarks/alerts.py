@@ -13,7 +13,7 @@ from streamjobs.alerts.detector import Detector
 from streamjobs.inputs.files.reading import read_events
 from streamjobs.mining.miner import Miner
 from streamjobs.mining.store.rows import Rows
-from streamjobs.windowing.offline import replay
+from streamjobs.windowing.offline import OfflineJob
 
 SIZE, BATCHES, MIN_SUPPORT = 1000, 10, 0.01
 PLANTED_SHARE, PLANTED_BATCHES, BATCHES_AFTER = 0.04, 3, 3
@@ -86,7 +86,7 @@ def alerts_by_phase(path, events, interval, batches, bursty):
     fields = {"attributes": ATTRIBUTES, "time": "time"}
     settings = job({"interval": interval}, batches, input=fields, alerts={"bursty": bursty})
     tally = Counter()
-    for keyed in replay(settings, read_events(path, settings.input)):
+    for keyed in OfflineJob(settings, print).slides(read_events(path, settings.input)):
         batch_ms = range(keyed.end_ms - settings.batch.period_ms, keyed.end_ms)
         for fired in (set(alert.items) for alert in keyed.alerts if alert.state == "firing"):
             phases = {phase for phase, ms, items in events if ms in batch_ms and items >= fired}

@@ -10,7 +10,7 @@ from benchmarks.peer import ALGORITHMS, TARGETS, PeerWindow, collector_off, time
 from streamjobs import Miner, config
 from streamjobs.formats.records import RecordEncoder
 from streamjobs.mining.miner import warm_up
-from streamjobs.windowing.key_window import KeyedSlide
+from streamjobs.windowing.slides import KeyedSlide
 
 PEER_SLIDES = 6  # spread over the run; streamjobs is timed on every slide
 
@@ -70,9 +70,8 @@ class OwnSlides:
     def push(self, batch):
         """The seconds for mining and for the whole slide, and the slide."""
         mining, slide = timed(self.miner.push, batch)
-        timings = {"update_seconds": 0, "mine_seconds": mining}
-        keyed = KeyedSlide(None, slide=slide, miner=self.miner, trigger="size", **timings)
-        return mining, mining + timed(list, self.encoder.slide(keyed))[0], slide
+        keyed = KeyedSlide(None, 1, slide.window, None, None, slide, "size", from_empty=False)
+        return mining, mining + timed(self.encoder.slide, keyed)[0], slide
 
 
 def peer_slide(window, algorithm, before):

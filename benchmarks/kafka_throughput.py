@@ -28,7 +28,7 @@ from streamjobs.agents.ingest import Ingester
 from streamjobs.formats.results import Header, parse
 from streamjobs.kafka.topics import partition_counts
 from streamjobs.kafka.writer import Writer
-from streamjobs.windowing.chunk_messages import decode_chunk
+from streamjobs.windowing.chunks import decode_chunk
 from tests.support.broker import Cluster
 from tests.support.jobs import Job, eventually
 from tests.support.meddling import limit_descriptors

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -11,7 +11,8 @@ from confluent_kafka import Message, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from streamjobs import metrics
-from streamjobs.config import SECOND, JobConfig
+from streamjobs.agents.notes import Note, parse_note
+from streamjobs.config import JobConfig
 from streamjobs.errors import RegistryUnavailable
 from streamjobs.events import NO_EVENTS, Events
 from streamjobs.inputs.fields.values import Reason
@@ -26,16 +27,21 @@ from streamjobs.kafka.topics import (
     require_offsets_kept,
 )
 from streamjobs.kafka.transactions import Outcome, Outgoing
-from streamjobs.windowing.chunk_messages import encode_chunk
-from streamjobs.windowing.chunks import Chunk, route
-from streamjobs.windowing.watermarks import SourceClock
+from streamjobs.state.settings import FixedSettings
+from streamjobs.windowing.chunks import Chunk, encode_chunk, route
+from streamjobs.windowing.outliers import YEAR
+from streamjobs.windowing.slides import REFUSALS
+from streamjobs.windowing.source_clock import Peers, SourceClock, SourceTime, Untimely
 
 REGISTRY_RETRY_S = 1
 FRESH_S = 2  # an older survey does not show that a partition is at its end
-UNSAVED_PROGRESS_MS = 5 * SECOND  # what a quiet partition may forget when it changes hands
-UNTIMELY = {
-    "late": "its time is in an interval that had closed; time.grace allows for more disorder",
+SHARED_S = 0.02  # for how long what holds of all partitions is reused, as each takes its step
+# How long a leap in time waits for the messages that settle it; longer if it is to 1970.
+LEAP_WAIT_S, UNSET_CLOCK_WAIT_S = 2, 15
+UNTIMELY: dict[Untimely, str] = {
+    "late": REFUSALS["late"],
     "future": "its time is more than time.max_future ahead of the worker's clock",
+    "stray": REFUSALS["stray"],
 }
 
 log = structlog.get_logger(__name__)
@@ -49,133 +55,171 @@ class Ingest:
     def __init__(self, config: JobConfig, admin: AdminClient, surveyor: Surveyor) -> None:
         self.config, self.admin, self.surveyor = config, admin, surveyor
         self.decoder = MessageDecoder(config.input)
+        self.settings = FixedSettings.of(config)
+        self.fingerprint = self.settings.fingerprint
         self.registry_retry_at = 0.0
-        self._progress_ms: dict[Partition, int | None] = {}
+        self.used_topics: set[str] = set()
+        self._times: dict[Partition, SourceTime] = {}
         self._survey: Survey | None = None
+        self._peers, self._peers_at = Peers(), 0.0
+        self._sources, self._sources_at = 0, float("-inf")
         for reason in (*get_args(Reason), *UNTIMELY):
             metrics.DEAD_LETTERS.labels(reason)
 
     def restore(self, partition: Partition, committed: TopicPartition | None) -> "Ingester":
-        """All that an input partition keeps is its offset and, as the metadata, its event time."""
+        """All that an input partition keeps is its offset and its note."""
         if committed is None:
             require_offsets_kept(self.admin, self.config)
-            return Ingester(self, partition, None, None)
-        return Ingester(self, partition, committed.offset, _parse_ms(committed.metadata))
+            return Ingester(self, partition, None, Note())
+        note = parse_note(committed.metadata)
+        if note.settings and note.is_used:
+            FixedSettings(note.settings, []).require_kept(self.config)
+        return Ingester(self, partition, committed.offset, note)
 
-    def peers(self, partition: Partition, progress_ms: int | None) -> list[int | None]:
-        """Notes one partition's progress, and gives that of all, in this worker or another."""
+    def peers(self, partition: Partition, note: Note) -> Peers:
+        """Notes one partition's time, and sums up all of them, in this worker or another."""
         if (survey := self.surveyor.latest) is not self._survey:
             self._survey = survey
-            self._progress_ms = {peer: _parse_ms(note) for peer, note in survey.notes.items()}
-        self._progress_ms[partition] = progress_ms
-        return list(self._progress_ms.values())
+            for peer, text in survey.notes.items():
+                self._note(peer, parse_note(text))
+        self._note(partition, note)
+        if time.monotonic() > self._peers_at + SHARED_S:
+            self._peers, self._peers_at = Peers.of(self._times.values()), time.monotonic()
+        return self._peers
+
+    def sources(self) -> int:
+        """Counted afresh, so that time cannot pass the first records of an added partition."""
+        if time.monotonic() > self._sources_at + SHARED_S:
+            self._sources = len(input_partitions(self.admin, self.config))
+            self._sources_at = time.monotonic()
+        return self._sources
+
+    def _note(self, partition: Partition, note: Note) -> None:
+        known = self._times.get(partition)
+        if known is None or note.time.progress_ms >= known.progress_ms:
+            self._times[partition] = note.time
+        if note.is_used:
+            self.used_topics.add(partition.topic)
 
 
 class Ingester:
     """One input partition."""
 
-    busy = False
+    busy, backlog = False, 0
 
     def __init__(
-        self, shared: Ingest, partition: Partition, offset: int | None, progress_ms: int | None
+        self, shared: Ingest, partition: Partition, offset: int | None, note: Note
     ) -> None:
         self.start_offset = offset
         self._shared, self._config, self._partition = shared, shared.config, partition
-        self._clock = SourceClock(self._config, progress_ms)
-        self._saved = _Saved(offset, progress_ms, self._clock.watermark_ms)
-        self._held: list[Message] = []  # while the schema registry is away
-        self._ahead = False
+        self._note = Note(time=note.time, settings=shared.settings.values, is_used=note.is_used)
+        self._clock = SourceClock(self._config, note.time)
+        self._saved_offset = offset if note.settings == self._note.settings else None
+        self._told_ms, self._was_following = self._clock.watermark_ms, note.time.is_following
+        self._held: list[Message] = []  # read, but to be judged with later ones or tried again
+        self._held_until = 0.0
+        self._awaits_registry = self._is_ahead = False
 
     @property
     def paused(self) -> bool:
-        return self._ahead or bool(self._held)
+        return self._is_ahead or self._awaits_registry
 
     def route(self, messages: list[Message], offset: int) -> Outcome | None:
-        messages = self._held or messages
         events, rejects = NO_EVENTS, list[Reject]()
-        if messages:
+        if (
+            messages
+            or self._awaits_registry
+            or (self._held and time.monotonic() > self._held_until)
+        ):
+            if self._held:
+                messages = self._held + messages
             if (decoded := self._decode_or_hold(messages)) is None:
                 return None
-            events, rejects = self._judge(decoded)
-        self._follow_peers(offset, quiet=not events)
-        saved = _Saved(offset, self._clock.progress_ms, self._clock.watermark_ms)
-        if not saved.is_news_since(self._saved):
+            messages, events, rejects = self._judge(messages, decoded)
+        if self._held:
+            offset = self._held[0].offset() or 0
+        self._note.is_used |= bool(events)
+        tells_time = self._keep_time(offset, events)
+        is_following = self._note.time.is_following
+        if offset == self._saved_offset and not tells_time and is_following == self._was_following:
             return None
 
-        outcome = Outcome(offset, note="" if saved.progress_ms is None else str(saved.progress_ms))
-        outcome.records += self._chunks(events)
+        outcome = Outcome(offset, note=self._note.encode())
+        outcome.records += self._chunks(events, tells_time)
         for index, reason, detail in sorted(rejects):
             outcome.records.append(dead_letter(self._config, messages[index], reason, detail))
             outcome.tally[metrics.DEAD_LETTERS.labels(reason)] += 1
         outcome.tally[metrics.MESSAGES] = len(messages)
         outcome.tally[metrics.TRANSACTIONS] = len(events)
         outcome.tally[metrics.SKIPPED] = len(messages) - len(events) - len(rejects)
-        self._saved = saved
+        self._saved_offset, self._was_following = offset, is_following
         return outcome
 
     def _decode_or_hold(self, messages: list[Message]) -> Decoded | None:
-        self._held = messages
-        if time.monotonic() < self._shared.registry_retry_at:
-            return None
-        try:
-            decoded = self._shared.decoder.decode(messages)
-        except RegistryUnavailable as error:
-            log.warning("paused", partition=str(self._partition), problem=str(error))
-            self._shared.registry_retry_at = time.monotonic() + REGISTRY_RETRY_S
-            return None
-        self._held = []
-        return decoded
+        if time.monotonic() >= self._shared.registry_retry_at:
+            try:
+                decoded = self._shared.decoder.decode(messages)
+                self._awaits_registry = False
+                return decoded
+            except RegistryUnavailable as error:
+                log.warning("paused", partition=str(self._partition), problem=str(error))
+                self._shared.registry_retry_at = time.monotonic() + REGISTRY_RETRY_S
+        self._held, self._held_until, self._awaits_registry = messages, 0.0, True
+        return None
 
-    def _judge(self, decoded: Decoded) -> tuple[Events, list[Reject]]:
-        """Sets the untimely events apart while their messages are still at hand."""
-        events = decoded.events
+    def _judge(
+        self, messages: list[Message], decoded: Decoded
+    ) -> tuple[list[Message], Events, list[Reject]]:
+        """The messages that are done with, their events and their rejects. The rest are held."""
+        events, was_held, self._held = decoded.events, self._held[:1], []
         rejects: list[Reject] = [(bad.index, bad.reason, bad.detail) for bad in decoded.rejected]
-        if self._config.needs_watermarks:
-            verdict = self._clock.judge(events.times, time.time_ns() // 10**6)
-            if not (kept := verdict.kept).all():
-                indices = np.arange(len(events)) if decoded.kept is None else decoded.kept
-                for reason, mask in (("late", verdict.late), ("future", verdict.future)):
-                    rejects += [(i, reason, UNTIMELY[reason]) for i in indices[mask].tolist()]
-                events = events.take(np.flatnonzero(kept))
-        return events, rejects
+        if not (events and self._config.uses_time):
+            return messages, events, rejects
+        indices = np.arange(len(events)) if decoded.kept is None else decoded.kept
+        judged, kept, untimely = self._clock.judge(
+            events,
+            now_ms=time.time_ns() // 10**6,
+            written_ms=lambda event: messages[indices[event]].timestamp()[1],
+            is_final=bool(was_held) and 0 < self._held_until < time.monotonic(),
+        )
+        for reason, places in untimely.items():
+            rejects += [(index, reason, UNTIMELY[reason]) for index in indices[places].tolist()]
+        if judged < len(events):
+            first = int(indices[judged])
+            messages, self._held = messages[:first], messages[first:]
+            rejects = [reject for reject in rejects if reject[0] < first]
+            if first or not (was_held and self._held_until):
+                is_unset = self._told_ms is None and events.times[judged] < YEAR
+                wait_s = UNSET_CLOCK_WAIT_S if is_unset else LEAP_WAIT_S
+                self._held_until = time.monotonic() + wait_s
+        return messages, kept, rejects
 
-    def _follow_peers(self, offset: int, quiet: bool) -> None:
-        """Moves on if the partition has run dry, and waits if it has left the others behind."""
-        if self._config.needs_watermarks:
-            peers = self._shared.peers(self._partition, self._clock.progress_ms)
-            survey = self._shared.surveyor.latest
-            end = survey.ends.get(self._partition)
-            if quiet and end is not None and offset >= end and survey.age_s < FRESH_S:
-                self._clock.idle(survey.asked_at_ms, peers)
-            self._ahead = self._clock.is_ahead(peers)
+    def _keep_time(self, offset: int, events: Events) -> bool:
+        """Moves on if the partition has run dry, and waits if it has left the others behind.
 
-    def _chunks(self, events: Events) -> Iterator[Outgoing]:
-        config, watermark_ms = self._config, self._clock.watermark_ms
+        Returns whether the windows are to hear of its watermark.
+        """
+        if not self._config.needs_watermarks:
+            return False
+        shared, clock = self._shared, self._clock
+        peers, survey = shared.peers(self._partition, self._note), shared.surveyor.latest
+        end = survey.ends.get(self._partition)
+        if not events and end is not None and offset >= end and survey.age_s < FRESH_S:
+            clock.idle(survey.asked_at_ms, peers, self._partition.topic in shared.used_topics)
+        self._is_ahead = clock.is_ahead(peers)
+        if self._note.time.is_following:
+            return clock.is_worth_telling(self._told_ms, peers)
+        return clock.watermark_ms != self._told_ms
+
+    def _chunks(self, events: Events, tells_time: bool) -> Iterator[Outgoing]:
+        config, shared = self._config, self._shared
         shares = route(events, config.state.partitions)
-        chunk = Chunk(NO_EVENTS, str(self._partition))
-        if watermark_ms != self._saved.watermark_ms:  # every window has to hear of it
-            # Counted afresh, so that time cannot pass the first records of an added partition.
-            sources = len(input_partitions(self._shared.admin, config))
-            chunk = replace(chunk, watermark_ms=watermark_ms, sources=sources)
+        chunk = Chunk(NO_EVENTS, str(self._partition), fingerprint=shared.fingerprint)
+        if tells_time:  # every window has to hear of it
+            self._told_ms = self._clock.watermark_ms
+            chunk = replace(chunk, watermark_ms=self._told_ms, sources=shared.sources())
             with_windows = range(config.state.partitions if config.input.key else 1)
             shares = dict.fromkeys(with_windows, NO_EVENTS) | shares
         for number, share in shares.items():
             for value in encode_chunk(replace(chunk, events=share)):
                 yield Outgoing(qualified(config, CHUNKS), None, value, number)
-
-
-@dataclass(frozen=True)
-class _Saved:
-    offset: int | None
-    progress_ms: int | None
-    watermark_ms: int | None
-
-    def is_news_since(self, last: "_Saved") -> bool:
-        return (self.offset, self.watermark_ms) != (last.offset, last.watermark_ms) or (
-            self.progress_ms or 0
-        ) - (last.progress_ms or 0) >= UNSAVED_PROGRESS_MS
-
-
-def _parse_ms(note: str | None) -> int | None:
-    """An offset that an operator has moved has no time."""
-    return int(note) if note and note.removeprefix("-").isdecimal() else None

@@ -1,32 +1,37 @@
 """The mine agent's work: chunks become slides, their records, and the state behind them."""
 
 import time
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, get_args
 
 from confluent_kafka import Message, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from streamjobs import metrics
 from streamjobs.agents.alertmanager import Outbox
-from streamjobs.agents.meter import Meter
+from streamjobs.agents.meter import count_slides
 from streamjobs.config import JobConfig
-from streamjobs.formats.records import Record, RecordEncoder
+from streamjobs.events import Key
+from streamjobs.formats.records import Encoded, RecordEncoder
 from streamjobs.kafka.clients import BrokerError, explained
+from streamjobs.kafka.dead_letters import set_aside
 from streamjobs.kafka.state import StateLog
 from streamjobs.kafka.topics import START_OVER, Partition, qualified
 from streamjobs.kafka.transactions import Outcome, Outgoing
 from streamjobs.mining.miner import Miner
-from streamjobs.windowing.chunk_messages import decode_chunk
-from streamjobs.windowing.chunks import partition_of
+from streamjobs.state.key_store import group_of
+from streamjobs.state.migrations import OLD_GROUPS
+from streamjobs.windowing.chunks import decode_chunk, partition_of
+from streamjobs.windowing.slides import REFUSALS, Refusal
 from streamjobs.windowing.windows import Windows
 
-# When behind, a commit carries many slides. These end it after the slide that passes one.
+# When behind, a commit carries many slides. These end it after the step that passes one.
 COMMIT_AFTER_S = 1
 COMMIT_AFTER_BYTES = 16 << 20
+SNAPSHOTS_S = 0.2  # of a step; a round of many keys is spread over several, with slides between
 
 
-class Window(NamedTuple):
+class CommittedWindow(NamedTuple):
     miner: Miner
     slide: int
 
@@ -53,62 +58,85 @@ class Publisher:
                 f"for that is missing from {self._state.partition}; {START_OVER}"
             )
         self.windows = Windows(config, stored)
-        self.meter = Meter(self.windows)
         self.busy = True  # the last owner may have left closed batches unmined
-        self._encoder = RecordEncoder(config)
+        self.backlog = self.windows.backlog
         self.outbox = Outbox()
+        self._mined_offset = committed.offset if committed else 0
+        self._encoder = RecordEncoder(config)
+        self._topics = {output: qualified(config, output) for output in config.mining.emit}
         self._unannounced = list(self.windows.firing())
         self.announce()
+        for reason in get_args(Refusal):
+            metrics.DEAD_LETTERS.labels(reason)
 
     def mine(self, messages: list[Message], offset: int) -> Outcome | None:
-        """The slides, the state that they leave and the offset that they used: one commit."""
-        if messages:
-            self.windows.feed([decode_chunk(message.value() or b"") for message in messages])
-        elif self._state.chunk_offset is None:
+        """The slides, the state that they leave and the offset that they used: one commit.
+
+        The state has the offset that was read. The group's moves only once all of that is mined.
+        """
+        if not messages and self._state.chunk_offset is None:
             self.busy = False
             return None
-        outcome = Outcome(offset)
-        self.busy = self._fill(outcome)
-        if not outcome.records and offset == self._state.chunk_offset:
+        self.windows.tick(time.time_ns() // 10**6)
+        self.windows.feed([decode_chunk(message.value() or b"") for message in messages])
+        self.backlog = self.windows.backlog
+        outcome = Outcome(self._mined_offset)
+        self.busy = self._fill(outcome, self._slides(outcome), COMMIT_AFTER_S)
+        if not self.busy:
+            self._fill(outcome, self._snapshots(outcome), SNAPSHOTS_S)
+            outcome.offset = offset
+        outcome.records += self._dead_letters(outcome)
+        changes = self.windows.checkpoint()
+        has_moved = (offset, outcome.offset) != (self._state.chunk_offset, self._mined_offset)
+        self.backlog, self._mined_offset = self.windows.backlog, outcome.offset
+        if not (outcome.records or changes or has_moved):
             return None
-        outcome.records += self._state.write(self.windows.checkpoint(), offset)
+        outcome.records += self._state.write(changes, offset)
         return outcome
 
     def announce(self) -> None:
-        """Hand over the alerts of a step. Had its commit failed, nobody would read this outbox."""
+        """Show what a step has committed. Had its commit failed, nobody would look here."""
+        self.listed_keys: list[Key] = list(self.windows.census.listed)
         alerts, self._unannounced = self._unannounced, []
         for key, alert in alerts if self._config.alerts.alertmanager else ():
             self.outbox.add(key, alert)
 
-    def copy_window(self, key: str | None) -> Window | None:
-        miner = self.windows.miner(key)
-        return None if miner is None else Window(miner.copy(), self.windows.latest(key).number)
+    def copy_window(self, key: Key) -> CommittedWindow | None:
+        found = self.windows.window(key)
+        return found and CommittedWindow(*found)
 
-    def _fill(self, outcome: Outcome) -> bool:
-        """Adds whole results to `outcome`. Returns whether it stopped with more to come."""
-        deadline, size = time.monotonic() + COMMIT_AFTER_S, 0
-        for records in self._results(outcome):
-            for suffix, key, value in records:
-                outcome.records.append(Outgoing(qualified(self._config, suffix), key, value))
-                size += len(value)
+    def _fill(self, outcome: Outcome, steps: Iterable[list[Encoded]], seconds: float) -> bool:
+        """Adds whole steps to `outcome`. Returns whether it stopped with more to come."""
+        deadline, size, topics = time.monotonic() + seconds, 0, self._topics
+        for records in steps:
+            outcome.records += [Outgoing(topics[output], k, value) for output, k, value in records]
+            size += sum([len(record.value) for record in records])
             if size > COMMIT_AFTER_BYTES or time.monotonic() > deadline:
                 return True
         return False
 
-    def _results(self, outcome: Outcome) -> Iterator[Iterator[Record]]:
-        for slide in self.windows.slides():
-            self.meter.note(slide, outcome.tally)
-            self._unannounced += [(slide.key, alert) for alert in slide.alerts]
-            yield self._encoder.slide(slide)
-        for snapshot in self.windows.snapshots(time.time_ns() // 10**6):
-            outcome.tally[metrics.SNAPSHOTS] += 1
-            yield self._encoder.snapshot(snapshot)
+    def _slides(self, outcome: Outcome) -> Iterator[list[Encoded]]:
+        for slides in self.windows.steps():
+            count_slides(slides, outcome.tally)
+            self._unannounced += [(keyed.key, alert) for keyed in slides for alert in keyed.alerts]
+            yield [record for keyed in slides for record in self._encoder.slide(keyed)]
+
+    def _snapshots(self, outcome: Outcome) -> Iterator[list[Encoded]]:
+        for snapshots in self.windows.snapshots():
+            outcome.tally[metrics.SNAPSHOTS] += len(snapshots)
+            yield [record for each in snapshots for record in self._encoder.snapshot(each)]
+
+    def _dead_letters(self, outcome: Outcome) -> Iterator[Outgoing]:
+        for reason, events in self.windows.take_refused():
+            outcome.tally[metrics.DEAD_LETTERS.labels(reason)] += len(events)
+            for key, value in self._encoder.events(events):
+                yield set_aside(self._config, key, value, reason, REFUSALS[reason])
 
 
-def stored_window(config: JobConfig, admin: AdminClient, key: str | None) -> Window | None:
+def stored_window(config: JobConfig, admin: AdminClient, key: Key) -> CommittedWindow | None:
     """A key's window at its last committed slide, from the state topic. No worker notices."""
     state = StateLog(config, partition_of(key, config.state.partitions))
     with explained(f"read {state.partition}"):
-        windows = Windows(config, state.read(admin))
-    miner = windows.miner(key)
-    return None if miner is None else Window(miner, windows.latest(key).number)
+        entries = state.read_groups(admin, {group_of(key), b"settings", b"", *OLD_GROUPS})
+    found = Windows(config, entries).window(key)
+    return found and CommittedWindow(*found)

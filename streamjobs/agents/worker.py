@@ -13,7 +13,9 @@ from streamjobs.agents.alertmanager import Poster
 from streamjobs.agents.app import App, add_agents
 from streamjobs.agents.ingest import Ingest
 from streamjobs.agents.meter import expose
-from streamjobs.agents.mine import Publisher, Window, stored_window
+from streamjobs.agents.mine import CommittedWindow, Publisher, stored_window
+from streamjobs.agents.preflight import require_settings_kept
+from streamjobs.agents.set_aside_log import SetAsideLog
 from streamjobs.config import JobConfig
 from streamjobs.errors import SettingsError
 from streamjobs.kafka import survey
@@ -26,6 +28,7 @@ from streamjobs.kafka.reader import Appetite
 from streamjobs.kafka.stage import Plan, Stage
 from streamjobs.kafka.topics import (
     CHUNKS,
+    DEAD_LETTERS,
     INGEST,
     MINE,
     Partition,
@@ -59,6 +62,7 @@ class Worker:
         if embedded:
             conjure_topics(config, [*config.input.topics, *written_topics(config)])
         else:
+            require_settings_kept(admin, config)
             set_up_topics(admin, config)
         limits = intended_limits(config) if embedded else read_limits(admin, config)
         with explained("read the job's offsets"):
@@ -72,7 +76,8 @@ class Worker:
         self._ingest = Stage(ingesting, config, admin, limits, ingest.restore)
         self._mine = Stage(mining, config, admin, limits, partial(Publisher, config, admin))
         self._stages = (self._ingest, self._mine)
-        expose(lambda: [task.meter for task in self._mine.tasks])
+        self._set_aside = SetAsideLog(qualified(config, DEAD_LETTERS))
+        expose(lambda: [task.windows.census for task in self._mine.tasks])
 
         self.app = App(config)
         self.http = cast(Web, self.app.web).web_app  # add routes before `start`
@@ -130,6 +135,7 @@ class Worker:
         await asyncio.wait([endings, stopped], return_when=asyncio.FIRST_COMPLETED)
         stopped.cancel()
         await asyncio.wait([endings], timeout=DRAIN_S)
+        self._set_aside.tell(is_last=True)
         if not endings.done():
             await self._abandon()
             return False
@@ -140,9 +146,9 @@ class Worker:
 
     def keys(self) -> list[str | None]:
         """Keys of the windows that this worker owns. Does not wait for a slide."""
-        return [key for task in self._mine.tasks for key in list(task.meter.sizes)]
+        return [key for task in self._mine.tasks for key in task.listed_keys]
 
-    async def window(self, key: str | None) -> Window | None:
+    async def window(self, key: str | None) -> CommittedWindow | None:
         """A copy of a key's window at its last committed slide, whichever worker owns it."""
         number = partition_of(key, self.config.state.partitions)
         partition = Partition(qualified(self.config, CHUNKS), number)
@@ -173,6 +179,7 @@ class Worker:
             await asyncio.to_thread(self._surveyor.refresh, owned)
             for stage in self._stages:
                 metrics.LAG.labels(stage.name).set(stage.lag(self._surveyor.latest.ends))
+            self._set_aside.tell()
             await asyncio.sleep(survey.INTERVAL_S)
 
     async def _post_alerts(self, stop: asyncio.Event) -> None:

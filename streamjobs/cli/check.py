@@ -25,6 +25,7 @@ MAX_ITEMS_SHOWN = 20
 )
 def check(job: str, sample: int) -> None:
     """Validate the config, the connection and the topics, and show what the job would read."""
+    from streamjobs.agents.preflight import require_settings_kept
     from streamjobs.config import load
     from streamjobs.inputs.messages.decoder import MessageDecoder, likely_cause
     from streamjobs.kafka.clients import connect, explained
@@ -46,6 +47,8 @@ def check(job: str, sample: int) -> None:
     for topic in (*config.input.topics, *written_topics(config)):
         state = f"has {counts[topic]} partition(s)" if topic in counts else "will be created"
         _say("topic", f"{topic} {state}")
+
+    require_settings_kept(admin, config)
 
     inputs = {topic: counts[topic] for topic in config.input.topics}
     messages = newest_messages(config, admin, inputs, sample)
@@ -72,8 +75,9 @@ def _show_sample(messages: list[Any], decoded: "Decoded") -> None:
         more = f" and {len(items) - MAX_ITEMS_SHOWN} more" if len(items) > MAX_ITEMS_SHOWN else ""
         key = f" key {shown.keys[index]!r}" if shown.keys else ""
         order = f" order {shown.orders[index]!r}" if shown.orders else ""
+        count = "" if shown.counts is None else f" count {shown.counts[index]:,}"
         time = iso_time(int(shown.times[index]))
-        _say("", f"{time}{key}{order} {items[:MAX_ITEMS_SHOWN]}{more}")
+        _say("", f"{time}{key}{order}{count} {items[:MAX_ITEMS_SHOWN]}{more}")
     for index, reason, detail in rejected[:SHOWN]:
         message = messages[index]
         place = f"{message.topic()}-{message.partition()} offset {message.offset()}"

@@ -1,9 +1,12 @@
 """The file argument and the options that `mine` and `produce` share."""
 
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
+from itertools import count
+from threading import Event, Thread
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -13,6 +16,8 @@ if TYPE_CHECKING:
     from streamjobs.inputs.files.reading import Progress
 
 Command = Callable[..., None]
+
+HEARTBEAT_S = 10
 
 
 class InputFile(NamedTuple):
@@ -45,6 +50,7 @@ OPTIONS = [
     option("--attributes", metavar="A,B", callback=_names, help="Fields that become A=value."),
     option("--key", metavar="FIELD", help="One window for each value of this field."),
     option("--time", metavar="FIELD", help="The field with the event time."),
+    option("--count", metavar="FIELD", help="How many transactions a record stands for."),
     option("--filter", metavar="TEST", multiple=True, help="Such as 'quantity > 0'. Repeatable."),
     option(
         "--buckets",
@@ -92,14 +98,33 @@ def file_options(command: Command) -> Command:
 
 @contextmanager
 def progress_bar(label: str, wanted: bool = True) -> Iterator["Progress"]:
-    """A bar on standard error if that is a terminal."""
+    """A bar on standard error if that is a terminal; else a line now and then."""
     if not (wanted and sys.stderr.isatty()):
-        yield lambda share: None
+        with _heartbeat(label) as progress:
+            yield progress
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress, TimeElapsedColumn
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+    columns = *Progress.get_default_columns()[:-1], TimeElapsedColumn()
+    console, redirect = Console(stderr=True), sys.stdout.isatty()
+    with Progress(*columns, console=console, transient=True, redirect_stdout=redirect) as bar:
         task = bar.add_task(label, total=None)
         yield lambda share: bar.update(task, completed=share, total=1)
+
+
+@contextmanager
+def _heartbeat(label: str) -> Iterator["Progress"]:
+    shares, done = deque([0.0], 1), Event()
+
+    def beat() -> None:
+        for seconds in count(HEARTBEAT_S, HEARTBEAT_S):
+            if done.wait(HEARTBEAT_S):
+                return
+            click.echo(f"{label}: {shares[0]:.0%} after {seconds} s", err=True)
+
+    Thread(target=beat, daemon=True).start()
+    try:
+        yield shares.append
+    finally:
+        done.set()

@@ -1,6 +1,8 @@
 """`streamjobs mine`: the worker's batching and mining, on a file."""
 
 import sys
+import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -23,9 +25,10 @@ from streamjobs.errors import InputError, SettingsError
 from streamjobs.formats.export import CsvExport
 from streamjobs.formats.records import RecordEncoder
 from streamjobs.inputs.files.reading import read_events
+from streamjobs.mining.miner import Miner
 from streamjobs.mining.results import Itemsets
-from streamjobs.windowing.key_window import KeyedSlide
-from streamjobs.windowing.offline import replay
+from streamjobs.windowing.offline import OfflineJob
+from streamjobs.windowing.slides import REFUSALS, KeyedSlide, Refusal
 
 Latest = dict[str | None, KeyedSlide]
 
@@ -74,31 +77,42 @@ def mine(
         raise SettingsError("CSV holds only itemsets: use --output jsonl for rules and alerts")
     only_the_last = output == "table" and not every_slide
     latest: Latest = {}
+    refusals = Counter[Refusal]()
+    offline = OfflineJob(config, lambda each: refusals.update({each.reason: len(each.events)}))
     # With an [orders] table, orders close by time as in a worker; without, by their id alone.
     by_id = "orders" not in config.model_fields_set or not config.input.time
     # A bar and results on the same terminal would overwrite each other.
     with progress_bar("Mining", only_the_last or not sys.stdout.isatty()) as progress:
         events = read_events(
-            file.path, config.input, file.options, assemble=by_id, progress=progress
+            file.path,
+            config.input,
+            file.options,
+            assemble=by_id,
+            progress=progress,
+            sift=lambda events: offline.without_strays(events, time.time_ns() // 10**6),
         )
-        slides = _noting_latest(replay(config, events), latest)
+        slides = _noting_latest(offline.slides(events), latest, every_key=only_the_last)
         if output == "jsonl":
             _write_records(slides, config)
         elif output == "csv":
             _write_rows(slides, config)
         else:
             _show_tables((keyed for keyed in _showing_alerts(slides) if every_slide), config, limit)
+    for reason, records in refusals.items():
+        click.echo(f"Set aside {records:,} record(s), each because {REFUSALS[reason]}.", err=True)
     if not latest:
         raise InputError(f"{file.path}: no transaction passed the filter")
     if only_the_last:
         _show_tables((latest[key] for key in sorted(latest, key=str)), config, limit)
     if save:
-        _save(latest, save_key, save)
+        _save(offline.windows.window(save_key), save_key, save)
 
 
-def _noting_latest(slides: Iterable[KeyedSlide], latest: Latest) -> Iterator[KeyedSlide]:
+def _noting_latest(
+    slides: Iterable[KeyedSlide], latest: Latest, every_key: bool
+) -> Iterator[KeyedSlide]:
     for keyed in slides:
-        latest[keyed.key] = keyed
+        latest[keyed.key if every_key else None] = keyed
         yield keyed
 
 
@@ -150,10 +164,10 @@ def _outputs(keyed: KeyedSlide, config: JobConfig) -> list[tuple[str, Itemsets]]
     return [(output, getattr(keyed.slide, output)) for output in emitted]
 
 
-def _save(latest: Latest, key: str | None, path: Path) -> None:
-    if key not in latest:
-        raise InputError(f"--save-key: no transaction has the key {key!r}")
+def _save(window: tuple[Miner, int] | None, key: str | None, path: Path) -> None:
+    if window is None:
+        raise InputError(f"--save-key: no transaction has the key {key!r} in its last window")
     try:
-        latest[key].miner.save(path)
+        window[0].save(path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

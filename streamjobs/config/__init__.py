@@ -11,9 +11,10 @@ from streamjobs.config.tables import (
     OutputConfig,
     Table,
 )
-from streamjobs.config.values import HOUR, MINUTE, SECOND, duration_ms
+from streamjobs.config.values import DAY, HOUR, MINUTE, SECOND, duration_ms
 
 __all__ = [
+    "DAY",
     "HOUR",
     "MINUTE",
     "SECOND",

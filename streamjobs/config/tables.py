@@ -1,6 +1,6 @@
 """The tables of a job's settings, with their defaults and what they require of each other."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Annotated, Literal, Self
@@ -30,6 +30,8 @@ from streamjobs.config.values import (
 from streamjobs.errors import SettingsError
 from streamjobs.mining.options import MAX_BATCHES, Criteria, WindowModel
 
+WARM_UP_BATCHES = 10  # unless the window is shorter
+
 
 class Table(BaseModel):
     """A table of the file. The field `grace_ms` is written `grace = "5s"`."""
@@ -51,6 +53,7 @@ class InputConfig(Table):
     key: str | None = None
     time: str | None = None
     transaction: str | None = None  # the order id, where a message is one line of an order
+    count: str | None = None  # how many transactions a record stands for
     attributes: tuple[str, ...] = ()
     buckets: dict[str, tuple[FiniteFloat, ...]] = {}  # the edges of an attribute's ranges
     filter: tuple[str, ...] = ()
@@ -74,6 +77,8 @@ class InputConfig(Table):
             raise ValueError(f"the format {self.format} needs input.registry.url")
         if self.format == "msgpack" and self.registry:
             raise ValueError("a registry needs the format avro, protobuf or json")
+        if self.count and self.transaction:
+            raise ValueError("count is for whole transactions, so it cannot go with transaction")
         for field, edges in self.buckets.items():
             if field not in self.attributes:
                 raise ValueError(f"{field!r} has buckets, but is not among the attributes")
@@ -102,6 +107,7 @@ class BatchConfig(Table):
 class WindowConfig(WindowModel):
     """A miner has no clock, so a reset by event time is the job's addition to the model."""
 
+    max_memory_mb: int = 256  # a worker needs up to four times as much while it mines
     reset_interval_ms: PositiveDuration | None = None
 
     def __post_init__(self) -> None:
@@ -114,8 +120,22 @@ class WindowConfig(WindowModel):
         return (self.reset_every or MAX_BATCHES) if self.landmark else len(self.schedule.weights)
 
     @property
+    def is_endless(self) -> bool:
+        """Whether no number of batches ends it."""
+        return self.landmark and not self.reset_every
+
+    @property
     def model(self) -> WindowModel:
-        return WindowModel(**{f.name: getattr(self, f.name) for f in fields(WindowModel)})
+        """For the job's miners. The job limits their memory itself, together with their logs'."""
+        options = {field.name: getattr(self, field.name) for field in fields(WindowModel)}
+        return replace(WindowModel(**options), max_memory_mb=2**31)
+
+
+@dataclass(frozen=True)
+class MiningConfig(Criteria):
+    """A job has many windows, so unless it says otherwise, the budget follows each one's size."""
+
+    max_itemsets: int | None = None
 
 
 class TimeConfig(Table):
@@ -132,8 +152,13 @@ class OrdersConfig(Table):
 
 class StateConfig(Table):
     partitions: Count = 4
-    max_keys: Count = 100_000
+    max_keys: Count | None = None
     key_idle_ms: PositiveDuration | None = None
+
+    @property
+    def keys_a_partition(self) -> int:
+        """By default a million keys fit, with room for their falling unevenly."""
+        return self.max_keys or max(1_200_000 // self.partitions, 100_000)
 
 
 class OutputConfig(Table):
@@ -204,7 +229,7 @@ class JobConfig(Table):
     input: InputConfig = Field(default_factory=InputConfig)
     batch: BatchConfig
     window: WindowConfig
-    mining: Criteria
+    mining: MiningConfig
     time: TimeConfig = Field(default_factory=TimeConfig)
     orders: OrdersConfig = Field(default_factory=OrdersConfig)
     state: StateConfig = Field(default_factory=StateConfig)
@@ -225,6 +250,22 @@ class JobConfig(Table):
     @property
     def needs_watermarks(self) -> bool:
         return self.orders_by_time or self.state.key_idle_ms is not None
+
+    @property
+    def uses_time(self) -> bool:
+        """Whether an event's time can change a result."""
+        return self.needs_watermarks or self.window.reset_interval_ms is not None
+
+    @property
+    def publishes_every_interval(self) -> bool:
+        """Other windows skip an empty interval that changes nothing."""
+        return self.input.key is None and not self.window.landmark
+
+    @property
+    def warm_up(self) -> int:
+        """The batches that a window needs before an alert can fire."""
+        enough = max(WARM_UP_BATCHES, self.alerts.recent_batches + 1)
+        return self.alerts.warm_up or min(enough, self.window.most_batches)
 
     @model_validator(mode="after")
     def _one_way_to_forget_a_key(self) -> Self:

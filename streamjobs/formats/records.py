@@ -1,28 +1,42 @@
 """Slides and snapshots as output records. `records.schema.json` describes them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import msgpack
 import msgspec
 import numpy as np
+from msgspec import Raw
 from msgspec.structs import asdict
 
 from streamjobs.config import JobConfig
-from streamjobs.formats.results import VERSION, Itemset, Rule
-from streamjobs.mining.results import Itemsets, Packed, RuleList, WindowSize
-from streamjobs.windowing.journal import Stamp
-from streamjobs.windowing.key_window import EMPTY, KeyedSlide
-from streamjobs.windowing.windows import Snapshot
+from streamjobs.events import Events, Key
+from streamjobs.formats.results import (
+    VERSION,
+    Alert,
+    Changes,
+    Frequent,
+    Itemset,
+    Rule,
+    Rules,
+    Snapshot,
+    Window,
+)
+from streamjobs.mining.options import Output
+from streamjobs.mining.results import Itemsets, Packed, RuleList
+from streamjobs.windowing.slides import KeyedSlide, KeyedSnapshot, Stamp
 
-FIELD_BYTES = 24  # covers a list's name and header, and the growth of `part` and `parts`
+ENVELOPE_BYTES = 400  # at most, beside the job's name and the key
+GROWTH_BYTES = 32  # covers the headers of the lists, and the growth of `part` and `parts`
 SETS_A_STEP = 50_000  # bounds the Python objects that exist at once on the way to JSON
 NOTHING = Packed(np.zeros(0, np.uint8), np.zeros(1, np.int64))
 
 
-class Record(NamedTuple):
-    topic_suffix: str
+class Encoded(NamedTuple):
+    """A record as a Kafka message."""
+
+    output: Output
     key: bytes
     value: bytes
 
@@ -33,8 +47,8 @@ class MessagePackLists:
     encode = msgspec.msgpack.Encoder().encode
     _header = msgpack.Packer().pack_array_header
 
-    def pack(self, itemsets: Itemsets | RuleList) -> Packed:
-        return itemsets.pack() if len(itemsets) else NOTHING
+    def pack(self, itemsets: Itemsets | RuleList | None) -> Packed:
+        return itemsets.pack() if itemsets else NOTHING
 
     def splice(self, packed: Packed, start: int, stop: int) -> bytes:
         body = packed.data.data[packed.offsets[start] : packed.offsets[stop]]
@@ -49,7 +63,9 @@ class JsonLists:
     _decode_itemsets = msgspec.msgpack.Decoder(list[Itemset]).decode
     _decode_rules = msgspec.msgpack.Decoder(list[Rule]).decode
 
-    def pack(self, itemsets: Itemsets | RuleList) -> Packed:
+    def pack(self, itemsets: Itemsets | RuleList | None) -> Packed:
+        if not itemsets:
+            return NOTHING
         source = MessagePackLists()
         decode = self._decode_rules if isinstance(itemsets, RuleList) else self._decode_itemsets
         packed, lines = source.pack(itemsets), bytearray()
@@ -72,86 +88,70 @@ class RecordEncoder:
         self._max_bytes = config.output.max_record_bytes
         self._lists = JsonLists() if config.output.format == "json" else MessagePackLists()
 
-    def slide(self, keyed: KeyedSlide) -> Iterator[Record]:
+    def slide(self, keyed: KeyedSlide) -> list[Encoded]:
         """At least one record for each output but alerts, also when it has nothing to say."""
-        slide, pack = keyed.slide, self._lists.pack
+        outputs, records = keyed.slide.outputs, []
         if "frequent" in self._emit:
-            envelope = self._envelope("frequent", keyed, slide.window, slide.frequent)
-            yield from self._parts("frequent", envelope, {"itemsets": pack(slide.frequent)})
+            records += self._parts("frequent", Frequent, keyed, [outputs["frequent"]])
         if "closed" in self._emit:
-            changes = slide.changes
-            lists = {
-                "added": pack(changes.added),
-                "updated": pack(changes.updated),
-                "removed": pack(changes.removed),
-            }
-            envelope = self._envelope("closed", keyed, slide.window, changes.added)
-            yield from self._parts("closed", envelope, lists)
+            from_empty = keyed.from_empty and keyed.number > 1
+            records += self._parts("closed", Changes, keyed, outputs["changes"], from_empty)
         if "rules" in self._emit:
-            envelope = self._envelope("rules", keyed, slide.window, slide.rules)
-            yield from self._parts("rules", envelope, {"rules": pack(slide.rules)})
+            records += self._parts("rules", Rules, keyed, [outputs["rules"]])
         for alert in keyed.alerts:
-            fields = self._header("alert", keyed) | {"time": keyed.end_ms} | asdict(alert)
-            yield Record("alerts", self._kafka_key(keyed.key), self._lists.encode(fields))
+            header = VERSION, self._job, keyed.key, keyed.number
+            value = self._lists.encode(Alert(*header, **asdict(alert), time=keyed.end_ms))
+            records.append(Encoded("alerts", self._kafka_key(keyed.key), value))
+        return records
 
-    def snapshot(self, snapshot: Snapshot) -> Iterator[Record]:
-        miner = snapshot.miner
-        closed = None if miner is None else miner.closed
-        size = EMPTY if miner is None else miner.window
-        packed = NOTHING if closed is None else self._lists.pack(closed)
-        envelope = self._envelope("snapshot", snapshot, size, closed)
-        return self._parts("closed", envelope, {"itemsets": packed})
+    def snapshot(self, snapshot: KeyedSnapshot) -> list[Encoded]:
+        return self._parts("closed", Snapshot, snapshot, [snapshot.closed])
 
-    def _kafka_key(self, key: str | None) -> bytes:
+    def events(self, events: Events) -> Iterator[tuple[Key, bytes]]:
+        """The keys and values of dead letters, for events whose messages are no longer at hand."""
+        keys, orders = events.keys or repeat(None), events.orders or repeat(None)
+        columns = events.rows.tolist(), keys, events.times.tolist(), events.repeats.tolist(), orders
+        for values in zip(*columns, strict=False):
+            fields = zip(("items", "key", "time", "count", "transaction"), values, strict=True)
+            yield values[1], self._lists.encode({n: v for n, v in fields if v is not None})
+
+    def _kafka_key(self, key: Key) -> bytes:
         return (self._job if key is None else key).encode()
 
-    def _header(self, kind: str, stamp: Stamp) -> dict[str, Any]:
-        return {
-            "version": VERSION,
-            "type": kind,
-            "job": self._job,
-            "key": stamp.key,
-            "slide": stamp.number,
-        }
-
-    def _envelope(
-        self, kind: str, stamp: Stamp, size: WindowSize, itemsets: Itemsets | RuleList | None
-    ) -> dict[str, Any]:
-        return self._header(kind, stamp) | {
-            "part": 0,
-            "parts": 1,
-            "window": {
-                "batches": size.batches,
-                "transactions": size.transactions,
-                "weight": size.weight,
-                "start": stamp.start_ms,
-                "end": stamp.end_ms,
-            },
-            "threshold": 0.0 if itemsets is None else itemsets.threshold,
-            "truncated": itemsets is not None and itemsets.truncated,
-        }
-
     def _parts(
-        self, topic_suffix: str, envelope: dict[str, Any], lists: Mapping[str, Packed]
-    ) -> Iterator[Record]:
-        """Lay the lists end to end, and give each part the next run of entries that fits."""
-        key = self._kafka_key(envelope["key"])
-        room = self._max_bytes - len(self._lists.encode(envelope)) - FIELD_BYTES * (len(lists) + 1)
-        cuts = _cuts(list(lists.values()), room)
-        envelope["parts"] = len(cuts) - 1
-        for envelope["part"], (start, stop) in enumerate(pairwise(cuts)):
-            for name, packed in lists.items():
+        self, output: Output, kind: Any, stamp: Stamp, listed: Sequence[Any], *more: object
+    ) -> list[Encoded]:
+        """Lay the lists end to end, and give each part the next run of entries that fits.
+
+        A kernel has encoded the lists, so they go into the record's fields as raw bytes.
+        """
+        encode, splice, first = self._lists.encode, self._lists.splice, listed[0]
+        key, lists = self._kafka_key(stamp.key), [*map(self._lists.pack, listed)]
+        header = VERSION, self._job, stamp.key, stamp.number
+        window = Window(*stamp.window, stamp.start_ms, stamp.end_ms)
+        frame = (
+            (window, 0.0, False) if first is None else (window, first.threshold, first.truncated)
+        )
+        most_bytes = ENVELOPE_BYTES + len(self._job) + 6 * len(key)  # JSON may escape each byte
+        if most_bytes + sum([len(packed.data) for packed in lists]) <= self._max_bytes:
+            whole = [Raw(splice(packed, 0, len(packed.offsets) - 1)) for packed in lists]
+            return [Encoded(output, key, encode(kind(*header, 0, 1, *frame, *whole, *more)))]
+
+        bare = encode(kind(*header, 0, 1, *frame, *[()] * len(lists), *more))
+        cuts, parts = _cuts(lists, self._max_bytes - len(bare) - GROWTH_BYTES), []
+        for part, (start, stop) in enumerate(pairwise(cuts)):
+            runs = []
+            for packed in lists:
                 length = len(packed.offsets) - 1
-                run = self._lists.splice(packed, min(start, length), min(stop, length))
-                envelope[name] = msgspec.Raw(run)
+                runs.append(Raw(splice(packed, min(start, length), min(stop, length))))
                 start, stop = max(start - length, 0), max(stop - length, 0)
-            yield Record(topic_suffix, key, self._lists.encode(envelope))
+            record = kind(*header, part, len(cuts) - 1, *frame, *runs, *more)
+            parts.append(Encoded(output, key, encode(record)))
+        return parts
 
 
 def _cuts(lists: Sequence[Packed], room: int) -> list[int]:
     """Where the parts begin and end. An entry that is too large by itself gets its own part."""
-    if sum(len(packed.data) for packed in lists) <= room:
-        return [0, sum(len(packed.offsets) - 1 for packed in lists)]
     offsets = np.concatenate([[0], *(np.diff(packed.offsets) for packed in lists)]).cumsum()
     cuts = [0]
     while len(cuts) == 1 or cuts[-1] < len(offsets) - 1:

@@ -1,4 +1,4 @@
-"""The output records as a reader gets them. `schemas/` says the same for other languages."""
+"""The output records. `records.schema.json` says the same for other languages."""
 
 from typing import TypeVar, get_args
 
@@ -6,6 +6,8 @@ import msgspec
 from msgspec import Struct
 
 from streamjobs.errors import InputError
+from streamjobs.mining.itemset import Itemset as Itemset
+from streamjobs.mining.itemset import Rule as Rule
 
 VERSION = 1
 
@@ -15,22 +17,7 @@ Identity = tuple[str, Items]
 Decoded = TypeVar("Decoded")
 
 
-class Itemset(Struct, frozen=True, gc=False):
-    items: Items
-    count: int
-    support: float
-
-
-class Rule(Struct, frozen=True, gc=False):
-    antecedent: Items
-    consequent: Items
-    count: int
-    support: float
-    confidence: float
-    lift: float
-
-
-class Window(Struct, frozen=True):
+class Window(Struct, frozen=True, gc=False):
     batches: int
     transactions: int
     weight: float
@@ -52,6 +39,7 @@ class Header(Struct, frozen=True):
 class Envelope(Struct, tag_field="type"):
     """One part of a slide's result or, from a subscriber, all of its parts joined."""
 
+    version: int
     job: str
     key: Key
     slide: int
@@ -66,7 +54,7 @@ class Frequent(Envelope, tag="frequent"):
     itemsets: list[Itemset]
 
 
-class Changes(Envelope, tag="closed"):
+class Changes(Envelope, tag="closed", omit_defaults=True):
     added: list[Itemset]
     updated: list[Itemset]
     removed: list[Itemset]
@@ -87,6 +75,7 @@ class Share(Struct, frozen=True):
 
 
 class Alert(Struct, tag_field="type", tag="alert"):
+    version: int
     job: str
     key: Key
     slide: int

@@ -98,7 +98,10 @@ class Replay:
         shape = self._shape
         times = repeat(0) if events.times_ms is None else events.times_ms.tolist()
         keys: Any = events.keys or repeat(None)
-        for items, time_ms, key in zip(events.rows.tolist(), times, keys, strict=False):
+        if events.counts is not None and not shape.count:
+            raise SettingsError("--count needs input.count in the job, or the counts would be lost")
+        columns = events.rows.tolist(), times, keys, events.repeats.tolist()
+        for items, time_ms, key, count in zip(*columns, strict=False):
             document: dict[str, Any] = {}
             if shape.items:
                 shape.items.put(document, items)
@@ -106,6 +109,8 @@ class Replay:
                 shape.key.put(document, key)
             if shape.time:
                 shape.time.put(document, iso_time(time_ms))
+            if shape.count:
+                shape.count.put(document, count)
             if shape.order:
                 shape.order.put(document, uuid.uuid4().hex)
             yield self._message(document, key)._replace(timestamp_ms=0 if shape.time else time_ms)

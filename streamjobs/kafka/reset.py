@@ -27,13 +27,18 @@ def own_topics(admin: AdminClient, config: JobConfig) -> list[str]:
 
 
 def require_stopped(admin: AdminClient, config: JobConfig) -> None:
-    for group, description in admin.describe_consumer_groups(_groups(config)).items():
-        with explained(f"describe the group {group}", unless=KafkaError.GROUP_ID_NOT_FOUND):
-            if description.result().members:
-                raise BrokerError(
-                    f"a worker is still in the group {group}; stop every worker first "
-                    "(a killed one drops out after session.timeout.ms)"
-                )
+    for group in _groups(config):
+        if has_members(admin, group):
+            raise BrokerError(
+                f"a worker is still in the group {group}; stop every worker first "
+                "(a killed one drops out after session.timeout.ms)"
+            )
+
+
+def has_members(admin: AdminClient, group: str) -> bool:
+    with explained(f"describe the group {group}", unless=KafkaError.GROUP_ID_NOT_FOUND):
+        return bool(admin.describe_consumer_groups([group])[group].result().members)
+    return False
 
 
 def delete_job(admin: AdminClient, config: JobConfig, topics: list[str]) -> None:

@@ -36,10 +36,11 @@ FENCES_A_POLL = 64
 
 
 class Task(Protocol):
-    """What an agent keeps for one partition.
+    """What an agent keeps for one partition."""
 
-    It may also have `backlog`: a count of the work that it has read and not done, which is lag too.
-    """
+    @property
+    def backlog(self) -> int:
+        """A count of the work that it has read and not done, which is lag too."""
 
     @property
     def start_offset(self) -> int | None:
@@ -138,7 +139,7 @@ class Stage(Generic[T]):
     def lag(self, ends: Mapping[Partition, int]) -> int:
         offsets = list(self.committed_offsets.items())
         uncommitted = sum(max(ends.get(partition, 0) - offset, 0) for partition, offset in offsets)
-        return uncommitted + sum(getattr(task, "backlog", 0) for task in self.tasks)
+        return uncommitted + sum(task.backlog for task in self.tasks)
 
     def poll(self) -> list[Delivery[T]]:
         """A delivery for each task with something to do and, at each tick, for the others too."""

@@ -8,23 +8,26 @@ import msgspec
 
 from streamjobs.errors import InputError
 
-VERSION = 1
+VERSION = 2
+# Version 1 differs in its keys' entries, which `migrations` rewrites. The rest only gained fields.
+_READABLE = (b"\x01", b"\x02")
 
 Value = TypeVar("Value")
 
 _encode = msgspec.msgpack.Encoder().encode
+_VERSION_BYTE = bytes([VERSION])
 
 
 def encode_versioned(value: object) -> bytes:
     """One byte of version, then MessagePack."""
-    return bytes([VERSION]) + _encode(value)
+    return _VERSION_BYTE + _encode(value)
 
 
 def decode_versioned(encoded: bytes, kind: type[Value], what: str) -> Value:
-    if encoded[:1] != bytes([VERSION]):
+    if encoded[:1] not in _READABLE:
         raise InputError(
-            f"{what} is not in format version {VERSION}: "
-            "it was written by another release of streamjobs, or by another program"
+            f"{what} is not in format version 1 or {VERSION}: "
+            "it was written by a later release of streamjobs, or by another program"
         )
     try:
         return msgspec.msgpack.decode(memoryview(encoded)[1:], type=kind)
@@ -32,8 +35,12 @@ def decode_versioned(encoded: bytes, kind: type[Value], what: str) -> Value:
         raise InputError(f"{what} is damaged: {error}") from None
 
 
+def serial_of(name: bytes) -> int:
+    return int(name.rpartition(b"/")[2])
+
+
 class StoredState:
-    """The entries that a restore starts from."""
+    """The entries that a restore starts from, but for those of the keys."""
 
     def __init__(self, entries: Mapping[bytes, bytes]) -> None:
         self._entries = entries
@@ -47,8 +54,7 @@ class StoredState:
             yield name, self._decode(name, kind)
 
     def next_serial(self) -> int:
-        serials = (name.partition(b"/")[2] for name in self._entries)
-        return 1 + max((int(serial) for serial in serials if serial.isdigit()), default=0)
+        return 1 + max((serial_of(name) for name in self._entries if b"/" in name), default=0)
 
     def _decode(self, name: bytes, kind: type[Value]) -> Value:
         return decode_versioned(self._entries[name], kind, f"the state entry {name.decode()}")
@@ -57,19 +63,18 @@ class StoredState:
 class StateWriter:
     """Gathers the entries of the next checkpoint."""
 
-    def __init__(self, stored: StoredState) -> None:
-        self._serials = count(stored.next_serial())
+    def __init__(self, first_serial: int = 1) -> None:
+        self._serials = count(first_serial)
         self._changes: dict[bytes, bytes | None] = {}
 
-    def put(self, name: bytes, value: object) -> None:
-        self._changes[name] = encode_versioned(value)
-
-    def new_name(self, prefix: bytes) -> bytes:
-        """A name that sorts after all others with this prefix."""
-        return b"%b%016d" % (prefix, next(self._serials))
+    def put(self, name: bytes, value: object) -> bytes:
+        """Returns the value as it is stored."""
+        self._changes[name] = encoded = encode_versioned(value)
+        return encoded
 
     def append(self, prefix: bytes, value: object) -> bytes:
-        self.put(name := self.new_name(prefix), value)
+        """Returns the entry's name, which sorts after all others with this prefix."""
+        self.put(name := b"%b%016d" % (prefix, next(self._serials)), value)
         return name
 
     def delete(self, name: bytes) -> None:

@@ -2,59 +2,93 @@
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
+from zlib import crc32
+
+import msgspec
 
 from streamjobs.config import JobConfig
-from streamjobs.errors import SettingsError
+from streamjobs.errors import InputError, SettingsError
 from streamjobs.mining.options import Criteria, WindowModel
-from streamjobs.state.entries import StateWriter, StoredState, encode_versioned
+from streamjobs.state.entries import StateWriter, StoredState, encode_versioned, serial_of
 
 PREFIX = b"settings/"
+FIXED_ENTRY = b"job"
+
+
+class FixedSettings(NamedTuple):
+    """What no restart may change."""
+
+    values: dict[str, Any]
+    topics: list[str]  # the watermark would wait for ever for one that is no longer read
+
+    @classmethod
+    def of(cls, config: JobConfig) -> "FixedSettings":
+        values = {
+            "input.key": config.input.key,
+            "input.transaction": config.input.transaction,
+            "batch.interval": config.batch.interval_ms and f"{config.batch.interval_ms}ms",
+            "batch.size": config.batch.size and "set",
+            "state.partitions": config.state.partitions,
+        }
+        return cls(values, sorted(config.input.topics) if config.needs_watermarks else [])
+
+    @property
+    def fingerprint(self) -> int:
+        return crc32(msgspec.msgpack.encode(self.values))
+
+    def require_kept(self, config: JobConfig) -> None:
+        """Refuses a config that cannot apply to what was made with these settings."""
+        for name, value in FixedSettings.of(config).values.items():
+            if (was := self.values[name]) != value:
+                raise _refusal(f"{name} was {was or 'not set'} and is now {value or 'not set'}")
+        if gone := set(self.topics) - set(config.input.topics):
+            raise _refusal(f"input.topics no longer has {min(gone)}")
 
 
 class Settings(NamedTuple):
-    """What a slide was mined with. A quiet key can be several restarts behind."""
+    """What a key was last mined with. A change makes every key due for a look."""
 
-    entry: bytes
     model: WindowModel
     criteria: Criteria
+    timing: str = ""  # the other settings that decide when a key slides
+
+    @classmethod
+    def of(cls, config: JobConfig) -> "Settings":
+        window, alerts = config.window, config.alerts
+        timing = [config.batch.size, config.state.key_idle_ms, window.reset_interval_ms]
+        timing += [window.max_memory_mb, alerts.recent_batches, alerts.warm_up]
+        return cls(window.model, config.mining, f"{timing} {sorted(alerts.watched.items())}")
+
+    def mines_like(self, other: "Settings") -> bool:
+        return encode_versioned(self[:2]) == encode_versioned(other[:2])
+
+
+def keep_fixed_settings(config: JobConfig, stored: StoredState, writer: StateWriter) -> None:
+    now = FixedSettings.of(config)
+    if before := stored.get(FIXED_ENTRY, FixedSettings):
+        before.require_kept(config)
+        now = FixedSettings(now.values, sorted({*before.topics, *now.topics}))
+    if now != before:
+        writer.put(FIXED_ENTRY, now)
 
 
 def restore_settings(
-    config: JobConfig, stored: StoredState, writer: StateWriter, in_use: Collection[bytes]
-) -> tuple[Settings, dict[bytes, Settings]]:
-    """The job's settings now, and those that keys have last used, by their entry."""
-    _refuse_what_cannot_apply(config, stored, writer)
-    wanted = (config.window.model, config.mining)
-    current, known = None, {}
-    for entry, found in stored.series(PREFIX, tuple[WindowModel, Criteria]):
-        known[entry] = Settings(entry, *found)
+    config: JobConfig, stored: StoredState, writer: StateWriter, in_use: Collection[int]
+) -> tuple[int, dict[int, Settings]]:
+    """The serial number of the job's settings, and all that are still in use by theirs."""
+    wanted, current, known = Settings.of(config), 0, {}
+    for entry, found in stored.series(PREFIX, Settings):
         if encode_versioned(found) == encode_versioned(wanted):
-            current = known[entry]
-        elif entry not in in_use:
+            current = serial_of(entry)
+        elif serial_of(entry) in in_use:
+            known[serial_of(entry)] = found
+        else:
             writer.delete(entry)
-    return current or Settings(writer.append(PREFIX, wanted), *wanted), known
-
-
-def _refuse_what_cannot_apply(config: JobConfig, stored: StoredState, writer: StateWriter) -> None:
-    fixed = {
-        "input.key": config.input.key,
-        "input.transaction": config.input.transaction,
-        "batch.interval": config.batch.interval_ms and f"{config.batch.interval_ms}ms",
-        "batch.size": config.batch.size and "set",
-        "state.partitions": config.state.partitions,
-    }
-    # The watermark would wait for ever for a topic that is no longer read.
-    topics = sorted(config.input.topics) if config.needs_watermarks else []
-    before = stored.get(b"job", tuple[dict[str, Any], list[str]])
-    if before == (fixed, topics):
-        return
-    was_fixed, were_topics = before or (fixed, topics)
-    for name, value in fixed.items():
-        if (was := was_fixed[name]) != value:
-            raise _refusal(f"{name} was {was or 'not set'} and is now {value or 'not set'}")
-    if gone := set(were_topics) - set(config.input.topics):
-        raise _refusal(f"input.topics no longer has {min(gone)}")
-    writer.put(b"job", (fixed, sorted({*were_topics, *topics})))
+    current = current or serial_of(writer.append(PREFIX, wanted))
+    known[current] = wanted
+    if not known.keys() >= set(in_use):
+        raise InputError("the stored state is incomplete: a window's settings are missing")
+    return current, known
 
 
 def _refusal(change: str) -> SettingsError:

@@ -1,127 +1,105 @@
-"""One key's waiting transactions, and the rules that cut them into batches."""
+"""What the two ways of cutting a key's rows into batches have in common."""
 
-from bisect import bisect_left
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from streamjobs.config import JobConfig
-from streamjobs.events import NO_TIME, Int64s
-from streamjobs.mining.store.rows import Rows
+from streamjobs.events import END_OF_TIME, NO_TIME, Events, Int64s
+from streamjobs.mining.native.jit import Bytes, direct, leaf_kernel
+from streamjobs.state.key_log import CUT, MARK, MARK_BYTES, Cut, KeyLog, Marks
 
-Trigger = Literal["size", "interval", "idle", "end"]
-
-
-class Cut(NamedTuple):
-    size: int
-    trigger: Trigger
+Trigger = Literal["size", "interval", "idle", "end", "settings"]
 
 
 class Batch(NamedTuple):
-    rows: Rows
+    """The first of a key's waiting rows, which are to enter its window; maybe none."""
+
     trigger: Trigger
-    first_ms: int  # the first and last instants that it covers
-    last_ms: int
-
-    @property
-    def ends_window(self) -> bool:
-        """Whether this is the empty batch that removes an idle key's results."""
-        return self.trigger == "idle" and not self.rows
+    cut: Cut
+    transactions: int
+    end_ms: int = NO_TIME  # of its interval, where batches are intervals
 
 
-class Batcher:
-    """A queue in byte arrays, which grow at the back and shrink at the front in constant time."""
+class Move(NamedTuple):
+    """What a window did to take a batch in."""
 
-    def __init__(self, config: JobConfig) -> None:
-        self._size, self._interval_ms = config.batch.size, config.batch.interval_ms
-        self._idle_ms = config.state.key_idle_ms
-        self._data = bytearray()
-        self._lengths = bytearray()  # an int64 for each row
-        self._times_ms = bytearray()  # likewise
-        self.breaks: list[int] = []  # the places in the queue at which the key had fallen idle
-        self.active_ms = NO_TIME  # when it was last heard of, unless it has fallen idle since
-        self.due_ms: int | None = None  # the watermark that will close a batch, after `peek` fails
+    was_cleared: bool
+    batches: int = 1  # that it gained, the empty ones among them
+    counted: bool = True  # whether the batch has a transaction that is in the window
+    late: Events | None = None  # those that are not
 
-    def __len__(self) -> int:
-        return len(self._lengths) // 8
 
-    def extend(self, data: memoryview, lengths: memoryview, times_ms: memoryview) -> None:
-        self._data += data
-        self._lengths += lengths
-        self._times_ms += times_ms
+class Batching(Protocol):
+    """Rules that keep nothing themselves: a key's log is all of its state."""
 
-    def note_activity(self, times_ms: Int64s, arrivals_ms: Int64s) -> None:
-        """Find where the key fell idle among the rows that are about to be added."""
-        assert self._idle_ms
-        heard_ms = np.append(self.active_ms, np.maximum(times_ms, arrivals_ms))
-        active_ms = np.maximum.accumulate(heard_ms)
-        idle = (active_ms[:-1] != NO_TIME) & (arrivals_ms >= active_ms[:-1] + self._idle_ms)
-        self.breaks += (len(self) + np.flatnonzero(idle)).tolist()
-        self.active_ms = int(active_ms[-1])
+    def note_arrivals(self, log: KeyLog, marks: Marks) -> None:
+        """Sees rows before they are added, if there is a `state.key_idle`."""
 
-    def peek(self, watermark_ms: int, ended: bool, window_end_ms: int | None) -> Batch | None:
-        """The next batch, if it has closed. `window_end_ms` is None while the window is empty."""
-        self.due_ms = None
-        if self._size is None:
-            return self._next_interval(watermark_ms, window_end_ms)
-        cut = self._next_cut(self._size, watermark_ms, ended)
-        if cut is None:
-            return None
-        times_ms = np.frombuffer(self._times_ms[: 8 * cut.size], np.int64)
-        first_ms, last_ms = (times_ms.min(), times_ms.max()) if cut.size else (NO_TIME, NO_TIME)
-        return Batch(self._rows(cut.size), cut.trigger, int(first_ms), int(last_ms))
+    def next_batch(self, log: KeyLog, watermark_ms: int, has_ended: bool) -> Batch | int:
+        """The next batch, if it has closed. If not, the watermark at which it may."""
 
-    def pop(self, batch: Batch) -> None:
-        size = len(batch.rows)
-        del self._data[: len(batch.rows.data)]
-        del self._lengths[: 8 * size]
-        del self._times_ms[: 8 * size]
-        if self.breaks:
-            self.breaks = [place - size for place in self.breaks[batch.ends_window :]]
+    def advance(self, log: KeyLog, batch: Batch) -> Move:
+        """Moves the batch into the window, and what has expired out."""
 
-    def _next_interval(self, watermark_ms: int, start_ms: int | None) -> Batch | None:
-        assert self._interval_ms
-        if start_ms is None:  # skip the empty intervals that have nothing to age out
-            if not self:
-                return None
-            start_ms = self._first_ms() // self._interval_ms * self._interval_ms
-        end_ms = start_ms + self._interval_ms
-        if not self._has_reached(end_ms, watermark_ms):
-            return None
-        return Batch(self._rows(self._count_before(end_ms)), "interval", start_ms, end_ms - 1)
+    def refit(self, log: KeyLog) -> None:
+        """Drops what a changed window model no longer holds."""
 
-    def _next_cut(self, size: int, watermark_ms: int, ended: bool) -> Cut | None:
-        if (
-            self._idle_ms
-            and self.active_ms != NO_TIME
-            and self._has_reached(self.active_ms + self._idle_ms, watermark_ms)
-        ):
-            self.breaks.append(len(self))
-            self.active_ms = NO_TIME
-        available = min(size, self.breaks[0] if self.breaks else len(self))
-        if available and self._interval_ms:
-            deadline_ms = self._first_ms() + self._interval_ms
-            available = min(available, self._count_before(deadline_ms))
-            if available < size and self._has_reached(deadline_ms, watermark_ms):
-                return Cut(available, "interval")
-        if available == size:
-            return Cut(size, "size")
-        if self.breaks:
-            return Cut(available, "idle")
-        return Cut(available, "end") if available and ended else None
+    def batches(self, log: KeyLog) -> int:
+        """How many the window has."""
 
-    def _has_reached(self, time_ms: int, watermark_ms: int) -> bool:
-        """If not, `due_ms` remembers to ask again."""
-        if watermark_ms < time_ms and (self.due_ms is None or time_ms < self.due_ms):
-            self.due_ms = time_ms
-        return watermark_ms >= time_ms
+    def ages(self, log: KeyLog, events: Events) -> Int64s:
+        """The age of the batch of each of the newest mined rows; -1 if it is not in the window."""
 
-    def _first_ms(self) -> int:
-        return memoryview(self._times_ms).cast("q")[0]
+    def forgotten_ms(self, times_ms: Int64s, arrivals_ms: Int64s) -> Int64s:
+        """For each event, the watermark at which a key with no later one comes to hold nothing."""
 
-    def _count_before(self, time_ms: int) -> int:
-        return bisect_left(memoryview(self._times_ms).cast("q"), time_ms)
 
-    def _rows(self, size: int) -> Rows:
-        offsets = np.frombuffer(bytearray(8) + self._lengths[: 8 * size], np.int64).cumsum()
-        return Rows(np.frombuffer(self._data[: offsets[-1]], np.uint8), offsets)
+def first_waiting(
+    log: KeyLog,
+    rows: int = END_OF_TIME,
+    transactions: int = END_OF_TIME,
+    before_ms: int = END_OF_TIME,
+) -> tuple[Cut, int]:
+    """The waiting rows up to the first limit that they reach, and their transactions."""
+    marks = np.frombuffer(log.marks, np.uint8, offset=log.cursor.mined_rows * MARK_BYTES)
+    *cut, taken = _measure(marks, rows, transactions, before_ms)
+    return Cut(*cut), taken
+
+
+def first_arrival_ms(log: KeyLog) -> int:
+    """Of the waiting rows, of which there must be some."""
+    at = log.cursor.mined_rows * MARK_BYTES + _ARRIVAL_AT
+    return int.from_bytes(log.marks[at : at + 8], "little", signed=True)
+
+
+def extremes(log: KeyLog) -> tuple[int, int]:
+    """The earliest and the latest time of the mined rows."""
+    return _extremes(np.frombuffer(log.cuts, np.uint8))
+
+
+_ARRIVAL_AT = MARK.fields["arrival_ms"][1]  # type: ignore[index]
+
+
+@direct
+@leaf_kernel
+def _measure(
+    packed: Bytes, most_rows: int, enough: int, before_ms: int
+) -> tuple[int, int, int, int, int]:
+    rows = row_bytes = transactions = 0
+    first_ms, last_ms = END_OF_TIME, NO_TIME
+    for mark in packed.view(MARK):
+        if rows == most_rows or transactions >= enough or mark["arrival_ms"] >= before_ms:
+            break
+        rows, row_bytes = rows + 1, row_bytes + mark["bytes"]
+        first_ms, last_ms = min(first_ms, mark["time_ms"]), max(last_ms, mark["time_ms"])
+        transactions += mark["count"]
+    return rows, row_bytes, first_ms, last_ms, transactions
+
+
+@direct
+@leaf_kernel
+def _extremes(packed: Bytes) -> tuple[int, int]:
+    first_ms, last_ms = END_OF_TIME, NO_TIME
+    for cut in packed.view(CUT):
+        first_ms, last_ms = min(first_ms, cut["first_ms"]), max(last_ms, cut["last_ms"])
+    return first_ms, last_ms

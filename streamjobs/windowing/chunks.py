@@ -1,11 +1,14 @@
-"""What ingest hands to mining, and which partition of the chunk topic it goes to."""
+"""What ingest hands to mining: the messages of `<name>.chunks`, and the partition for each."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from zlib import crc32
 
+import msgspec
 import numpy as np
 
-from streamjobs.events import Events, number
+from streamjobs.events import Events, Key, PackedEvents, number
+from streamjobs.state.entries import decode_versioned, encode_versioned
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,11 +17,20 @@ class Chunk:
 
     events: Events
     source: str = ""
-    watermark_ms: int | None = None  # later chunks of this source hold nothing older
+    watermark_ms: int | None = None  # later chunks of this source hold no earlier arrival
     sources: int = 1  # how many the job has, and so how many watermarks to wait for
+    fingerprint: int | None = None  # of the fixed settings that it was made with
 
 
-def partition_of(key: str | None, partitions: int) -> int:
+class _Message(msgspec.Struct, array_like=True):
+    events: PackedEvents
+    source: str
+    watermark_ms: int | None
+    sources: int
+    fingerprint: int | None = None
+
+
+def partition_of(key: Key, partitions: int) -> int:
     """Stored windows are found by this rule, so it cannot change."""
     return 0 if key is None else crc32(key.encode()) % partitions
 
@@ -30,4 +42,24 @@ def route(events: Events, partitions: int) -> dict[int, Events]:
     keys, key_indices = number(events.keys)
     homes = [partition_of(key, partitions) for key in keys]
     targets = np.array(homes)[key_indices]
-    return {home: events.take(np.flatnonzero(targets == home)) for home in set(homes)}
+    return {home: events.where(targets == home) for home in set(homes)}
+
+
+def encode_chunk(chunk: Chunk, max_bytes: int = 900_000) -> Iterator[bytes]:
+    """One message, or several in a row. Only a single event can make one exceed `max_bytes`."""
+    events = chunk.events
+    if len(events) < 2 or events.rows.encoded_bytes < max_bytes:
+        progress = chunk.source, chunk.watermark_ms, chunk.sources
+        encoded = encode_versioned(_Message(events.pack(), *progress, chunk.fingerprint))
+        if len(encoded) <= max_bytes or len(events) < 2:
+            yield encoded
+            return
+    half = len(events) // 2
+    # The watermark holds only once the second half is in.
+    yield from encode_chunk(replace(chunk, events=events[:half], watermark_ms=None), max_bytes)
+    yield from encode_chunk(replace(chunk, events=events[half:]), max_bytes)
+
+
+def decode_chunk(encoded: bytes) -> Chunk:
+    events, *rest = msgspec.structs.astuple(decode_versioned(encoded, _Message, "a chunk"))
+    return Chunk(events.unpack(), *rest)

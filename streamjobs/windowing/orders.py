@@ -1,48 +1,103 @@
 """Order lines joined into transactions."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
 from streamjobs.config import OrdersConfig
-from streamjobs.events import Events, Int64s, Mask, number
+from streamjobs.events import END_OF_TIME, NO_EVENTS, NO_TIME, Events, Int64s, number
+from streamjobs.mining.native.jit import kernel
+from streamjobs.windowing.intervals import end_of
 
 
-def assemble(lines: Events, config: OrdersConfig, before_ms: int) -> tuple[Events, Events]:
-    """The orders whose last line is before `before_ms`, and the lines of all the others.
+class OrderRules(NamedTuple):
+    """When a line no longer joins the order with its id. By default it always does."""
 
-    Lines come in time order, and both results are. An order takes the time of its last line.
+    gap_ms: int = END_OF_TIME // 2
+    max_duration_ms: int = END_OF_TIME // 2
+    period_ms: int = 0  # an order with a straggling line stays open until its interval closes
+
+    @classmethod
+    def of(cls, orders: OrdersConfig, period_ms: int | None = None) -> "OrderRules":
+        return cls(orders.gap_ms, orders.max_duration_ms, period_ms or 0)
+
+
+class Grouping(NamedTuple):
+    """Orders are numbered by their first lines."""
+
+    ids: Int64s  # for each line, the number of its key and id
+    orders: Int64s  # for each line
+    times_ms: Int64s  # for each order: the latest of its lines
+    arrivals_ms: Int64s  # likewise
+
+
+def group(lines: Events, rules: OrderRules) -> Grouping:
+    """Lines come in the order of their arrival."""
+    names = lines.orders or []
+    # Two keys may each have an order 17.
+    distinct, numbers = number(list(zip(lines.keys, names, strict=True)) if lines.keys else names)
+    ids, times_ms, arrivals_ms = numbers.astype(np.int64), lines.times.copy(), lines.arrivals.copy()
+    awaited_ms = arrivals_ms
+    if rules.period_ms:
+        awaited_ms = np.where(
+            arrivals_ms > times_ms, end_of(arrivals_ms, rules.period_ms) - 1, awaited_ms
+        )
+    return Grouping(ids, *_group(ids, len(distinct), times_ms, arrivals_ms, awaited_ms, *rules))
+
+
+def assemble(
+    lines: Events, rules: OrderRules, before_ms: int = END_OF_TIME
+) -> tuple[Events, Events]:
+    """The orders that have arrived whole before `before_ms`, and the lines of all the others.
+
+    Lines come in the order of their arrival, and both results are.
     """
     if not lines.orders:
-        return lines, lines
-    # Two keys may each have an order 17.
-    _, ids = number(
-        list(zip(lines.keys, lines.orders, strict=True)) if lines.keys else lines.orders
+        return lines, NO_EVENTS
+    _, orders, times_ms, arrivals_ms = group(lines, rules)
+    by_order = np.argsort(orders, kind="stable")
+    starts = np.flatnonzero(np.diff(orders[by_order], prepend=-1))
+    whole = Events(
+        lines.rows.take(by_order).merge(starts),
+        None if lines.times_ms is None else times_ms,
+        lines.keys and [lines.keys[line] for line in by_order[starts].tolist()],
     )
-    by_id = np.argsort(ids, kind="stable")
-    ids, times_ms = ids[by_id], lines.times[by_id]
-    starts = _starts(np.append(True, ids[1:] != ids[:-1]), times_ms, config)
-    ends = np.append(starts[1:], len(lines))
-    last_ms = times_ms[ends - 1]
-
-    complete = last_ms < before_ms
-    first_lines = by_id[starts]
-    chosen = np.flatnonzero(complete)
-    chosen = chosen[np.lexsort((first_lines[chosen], last_ms[chosen]))]
-    orders = Events(
-        lines.rows.take(by_id).merge(starts).take(chosen),
-        last_ms[chosen],
-        lines.keys and [lines.keys[line] for line in first_lines[chosen].tolist()],
-    )
-    return orders, lines.take(np.sort(by_id[np.repeat(~complete, ends - starts)]))
+    if lines.arrivals_ms is not None:
+        whole = replace(whole, arrivals_ms=arrivals_ms)
+    is_complete = arrivals_ms < before_ms
+    return whole.where(is_complete).in_arrival_order(), lines.where(~is_complete[orders])
 
 
-def _starts(new_id: Mask, times_ms: Int64s, config: OrdersConfig) -> Int64s:
-    """Where orders begin: at a new id, after a gap, and once the longest duration has passed."""
-    begins = new_id | np.append(True, np.diff(times_ms) >= config.gap_ms)
-    starts = np.flatnonzero(begins)
-    ends = np.append(starts[1:], len(times_ms))
-    too_long = times_ms[ends - 1] - times_ms[starts] >= config.max_duration_ms
-    for start, end in zip(starts[too_long], ends[too_long], strict=True):
-        while start < end:
-            begins[start] = True
-            start += np.searchsorted(times_ms[start:end], times_ms[start] + config.max_duration_ms)
-    return np.flatnonzero(begins)
+@kernel
+def _group(
+    ids: Int64s,
+    distinct: int,
+    times_ms: Int64s,
+    arrivals_ms: Int64s,
+    awaited_ms: Int64s,
+    gap_ms: int,
+    max_duration_ms: int,
+    period_ms: int,
+) -> tuple[Int64s, Int64s, Int64s]:
+    orders, open_order = np.empty(len(ids), np.int64), np.full(distinct, -1)
+    first_lines = np.empty(len(ids), np.int64)
+    last_ms, due_ms = np.full(len(ids), NO_TIME), np.full(len(ids), NO_TIME)
+    count = 0
+    for line, name in enumerate(ids):
+        order = open_order[name]
+        if (
+            order < 0
+            or arrivals_ms[line] - due_ms[order] >= gap_ms
+            or times_ms[line] - last_ms[order] >= gap_ms
+            or times_ms[line] - times_ms[first_lines[order]] >= max_duration_ms
+            or arrivals_ms[line] - arrivals_ms[first_lines[order]] >= max_duration_ms + period_ms
+        ):
+            if order >= 0:  # an id's orders close in turn, however often they are looked at
+                due_ms[count] = due_ms[order]
+            order = open_order[name] = count
+            first_lines[order], count = line, count + 1
+        orders[line] = order
+        last_ms[order] = max(last_ms[order], times_ms[line])
+        due_ms[order] = max(due_ms[order], awaited_ms[line])
+    return orders, last_ms[:count], due_ms[:count]

@@ -1,191 +1,203 @@
 """Every window of one chunk partition, or of one file."""
 
-import time
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from heapq import heappop, heappush
+from itertools import chain
 from types import MappingProxyType
-
-import numpy as np
 
 from streamjobs.alerts.detector import Alert
 from streamjobs.config import JobConfig
-from streamjobs.errors import InputError, LimitError
-from streamjobs.events import Events, Int64s, number
+from streamjobs.events import END_OF_TIME, Events, Key
 from streamjobs.mining.miner import Miner
 from streamjobs.state.entries import StateWriter, StoredState
-from streamjobs.state.settings import restore_settings
-from streamjobs.windowing import journal
+from streamjobs.state.key_log import KeyLog
+from streamjobs.state.key_store import KEY_PREFIXES, KeyStore
+from streamjobs.state.migrations import migrate
+from streamjobs.state.settings import FixedSettings, keep_fixed_settings, restore_settings
+from streamjobs.windowing.agenda import Agenda
+from streamjobs.windowing.batching import Batch, Batching
+from streamjobs.windowing.by_interval import ByInterval
+from streamjobs.windowing.by_size import BySize
+from streamjobs.windowing.census import Census
 from streamjobs.windowing.chunks import Chunk
-from streamjobs.windowing.journal import Segment, Stamp
-from streamjobs.windowing.key_window import Clock, KeyedSlide, KeyWindow
-from streamjobs.windowing.timeline import END_OF_TIME, Timeline
+from streamjobs.windowing.intake import Intake
+from streamjobs.windowing.miners import MAX_EMPTY_RUN
+from streamjobs.windowing.slides import KeyedSlide, KeyedSnapshot, Refused
+from streamjobs.windowing.sliding import Sliding
+from streamjobs.windowing.timeline import Timeline
 
-Key = str | None
-
-
-class Snapshot(Stamp):
-    miner: Miner | None = None  # None: the window is empty
+KEYS_A_STEP = 256
+SNAPSHOTS_ENTRY = b"snapshots"
 
 
 class Windows:
     """Turns chunks into slides.
 
     Each key's slides depend only on the order of the chunks: not on how they are cut into calls,
-    and not on a checkpoint and a restore at any point. After an error, start again from the last
-    checkpoint.
+    and not on a checkpoint and a restore between any two steps. After an error, start again from
+    the last checkpoint. Restoring mines nothing.
     """
 
     def __init__(
-        self,
-        config: JobConfig,
-        stored: Mapping[bytes, bytes] = MappingProxyType({}),
-        clock: Clock = time.perf_counter,
+        self, config: JobConfig, entries: Mapping[bytes, bytes] = MappingProxyType({})
     ) -> None:
-        self._config, self._clock = config, clock
-        self._windows: dict[Key, KeyWindow] = {}
-        self._dropped: dict[Key, tuple[bytes, Stamp]] = {}  # only to go on numbering their slides
-        self._ready: dict[Key, None] = {}  # may have a closed batch
-        self._changed: set[Key] = set()
-        self._alarms: list[tuple[int, Key]] = []  # a heap, by the watermark that wakes a key
-        self._alarm_ms: dict[Key, int] = {}
-        self._snapshots_due: dict[Key, None] = {}
-        self._next_snapshots_ms = 0
-        self._ended = False
-        self._restore(StoredState(stored))
+        self._config = config
+        self._migration = migrate(entries)
+        if self._migration:
+            entries = {n: value for n, value in {**entries, **self._migration}.items() if value}
+        shared = StoredState({n: v for n, v in entries.items() if not n.startswith(KEY_PREFIXES)})
+        self._writer = StateWriter(shared.next_serial())
+        keep_fixed_settings(config, shared, self._writer)
+        self._fingerprint = FixedSettings.of(config).fingerprint
+
+        self._logs, self._agenda, self.census = KeyStore(), Agenda(), Census()
+        by_settings = self._restore_keys(entries)
+        self._serial, self._settings = restore_settings(config, shared, self._writer, by_settings)
+        for serial in by_settings.keys() - {self._serial}:
+            self._agenda.due |= dict.fromkeys(by_settings[serial], 0)
+
+        self._batching: Batching = ByInterval(config) if config.batch.period_ms else BySize(config)
+        self._timeline = Timeline(config, shared, self._writer)
+        self._intake = Intake(config, self._logs, self._agenda, self._batching, self._serial)
+        self._refused: list[Refused] = []
+        self._sliding = Sliding(config, self._batching, self._settings[self._serial], self._refused)
+        self._has_ended = False
+        self._now_ms = 0
+        self._snapshots_ms = shared.get(SNAPSHOTS_ENTRY, int)  # when the last round began
+        self._snapshots_due: list[Key] = []
 
     def __len__(self) -> int:
-        return len(self._windows)
+        """The keys that hold transactions, in their windows or waiting."""
+        return len(self._logs) - len(self._agenda.emptied)
+
+    @property
+    def backlog(self) -> int:
+        """About how many transactions are in keys that have a batch to mine."""
+        return max(sum(self._agenda.due.values()), len(self._agenda.due))
+
+    def tick(self, now_ms: int) -> None:
+        """Tell the wall clock, which forgets long-empty keys and brings snapshots round."""
+        self._now_ms = now_ms
+        for key in self._agenda.pop_emptied(now_ms - self._config.output.retention_ms):
+            self._logs.remove(key, self._writer)
 
     def feed(self, chunks: Sequence[Chunk]) -> None:
-        """Queue chunks. Memory stays bounded if `slides()` is exhausted before the next call."""
-        self._distribute(*self._timeline.feed(chunks))
+        """Queue chunks. Memory stays bounded if the steps are exhausted before the next call."""
+        own = []
+        for chunk in chunks:
+            if chunk.fingerprint in (None, self._fingerprint):
+                own.append(chunk)
+            elif chunk.events:
+                self._refused.append(Refused("other_settings", chunk.events))
+        self._take_in(self._timeline.feed(own))
 
     def finish(self) -> None:
         """End the input, which closes every open batch."""
-        events = self._timeline.finish()
-        self._distribute(events, events.times)
-        self._ended = True
-        self._ready |= dict.fromkeys(self._windows)
+        self._take_in(self._timeline.finish())
+        self._has_ended = True
+        self._agenda.due |= dict.fromkeys(self._logs, 0)
+
+    def steps(self) -> Iterator[list[KeyedSlide]]:
+        """Mine the closed batches, the keys taking turns. The caller may stop after any step."""
+        watermark_ms, due = self._timeline.watermark_ms, self._agenda.due
+        self._agenda.wake(watermark_ms)
+        while due:
+            for key in list(due):
+                del due[key]
+                if (log := self._logs.edit(key)) and log.cursor.emptied_ms is None:
+                    keyed = self._look_at(key, log, watermark_ms)
+                    yield [keyed] if keyed else []
 
     def slides(self) -> Iterator[KeyedSlide]:
-        """Mine the closed batches, one for each step. The caller may stop at any of them."""
-        watermark_ms = self._timeline.watermark_ms
-        while self._alarms and self._alarms[0][0] <= watermark_ms:
-            _, key = heappop(self._alarms)
-            if self._alarm_ms.pop(key, None) is not None:
-                self._ready[key] = None
-        for key in list(self._ready):
-            window = self._windows[key]
-            while batch := window.next_batch(watermark_ms, self._ended):
-                if window.settings is not self._settings:  # it may be the first with closed sets
-                    self._snapshots_due[key] = None
-                slide = window.slide(batch, self._settings, self._clock)
-                self._changed.add(key)
-                yield slide
-            del self._ready[key]
-            self._rest(key, window)
+        return chain.from_iterable(self.steps())
 
-    def snapshots(self, now_ms: int) -> Iterator[Snapshot]:
-        """Every key's last slide, at the first call and then once in each snapshot interval."""
+    def snapshots(self) -> Iterator[list[KeyedSnapshot]]:
+        """Once in each snapshot interval, the closed sets of every key that has a window."""
         if "closed" not in self._config.mining.emit:
             return
-        if now_ms >= self._next_snapshots_ms:
-            self._next_snapshots_ms = now_ms + self._config.output.snapshot_interval_ms
-            self._snapshots_due |= dict.fromkeys([*self._dropped, *self._windows])
+        if self._snapshots_ms is None:  # a key's first slide needs no snapshot
+            self._snapshots_ms = self._now_ms
+            self._writer.put(SNAPSHOTS_ENTRY, self._snapshots_ms)
+        next_ms = self._snapshots_ms + self._config.output.snapshot_interval_ms
+        if self._now_ms >= next_ms and not self._snapshots_due:
+            self._snapshots_ms, self._snapshots_due = self._now_ms, list(self._logs)
         while self._snapshots_due:
-            key, _ = self._snapshots_due.popitem()
-            stamp, miner = self.latest(key), self.miner(key)
-            if stamp.number and (miner is None or "closed" in miner.criteria.emit):
-                yield Snapshot(key, stamp.number, stamp.start_ms, stamp.end_ms, miner)
+            key = self._snapshots_due.pop()
+            if not self._snapshots_due:  # stored only now, so that a takeover repeats the round
+                self._writer.put(SNAPSHOTS_ENTRY, self._snapshots_ms)
+            log = self._logs.read(key)
+            if log and log.cursor.slide and (log.cuts or key is None):
+                yield [self._sliding.snapshot(key, log)]
 
     def checkpoint(self) -> dict[bytes, bytes | None]:
         """The entries that have changed since the last call. None is a tombstone."""
         self._timeline.checkpoint()
-        while self._changed:
-            self._windows[self._changed.pop()].checkpoint(self._writer)
-        return self._writer.flush()
+        self._logs.checkpoint(self._writer)
+        changes = self._writer.flush()
+        if self._migration:
+            changes, self._migration = self._migration | changes, {}
+        return changes
 
-    def keys(self) -> list[Key]:
-        """The keys whose windows hold transactions."""
-        return [key for key, window in self._windows.items() if window.miner is not None]
+    def take_refused(self) -> list[Refused]:
+        """The events that have been set aside since the last call."""
+        refused, self._refused[:] = self._refused.copy(), []
+        return refused
 
-    def miner(self, key: Key) -> Miner | None:
-        return self._windows[key].miner if key in self._windows else None
+    def window(self, key: Key) -> tuple[Miner, int] | None:
+        """A miner of the key's window with the job's settings, and the number of its last slide.
+
+        It has the empty intervals since that slide, which were not published.
+        """
+        log = self._logs.read(key)
+        if log is None or not log.cuts:
+            return None
+        miner, cursor = self._sliding.miner(key, log), log.cursor
+        if (period_ms := self._config.batch.period_ms) and cursor.end_ms and not cursor.is_due:
+            skipped_ms = min(self._timeline.watermark_ms, cursor.alarm_ms - 1) - cursor.end_ms
+            miner.add_empty(min(max(skipped_ms // period_ms, 0), MAX_EMPTY_RUN))
+        return miner, cursor.slide
 
     def firing(self) -> Iterator[tuple[Key, Alert]]:
-        for key, window in self._windows.items():
-            for incident in window.detector.incidents if window.detector else ():
+        for key, incidents in self.census.incidents.items():
+            for incident in incidents:
                 yield key, incident.alert
 
-    def latest(self, key: Key) -> Stamp:
-        """The key's last slide, which is number 0 if there has been none."""
-        if key in self._windows:
-            return self._windows[key].stamp
-        return self._dropped[key][1] if key in self._dropped else Stamp(key)
+    def _restore_keys(self, entries: Mapping[bytes, bytes]) -> dict[int, list[Key]]:
+        """Returns the keys that hold anything, by the settings that they were mined with."""
+        by_settings: dict[int, list[Key]] = {}
+        for key, cursor in self._logs.restore(entries):
+            self._agenda.restore(key, cursor)
+            if cursor.emptied_ms is None:
+                self.census.add(key, cursor)
+                by_settings.setdefault(cursor.settings, []).append(key)
+        self._agenda.finish_restoring()
+        return by_settings
 
-    def _distribute(self, events: Events, arrivals_ms: Int64s) -> None:
-        """Sort by key once, so that each key's share is one slice of each column."""
-        if not events:
-            return
-        rows, times_ms = events.rows, np.ascontiguousarray(events.times, np.int64)
-        keys: Sequence[Key] = [None]
-        bounds = [0, len(events)]
-        if events.keys:
-            keys, indices = number(events.keys)
-            by_key = np.argsort(indices, kind="stable")
-            rows, times_ms, arrivals_ms = rows.take(by_key), times_ms[by_key], arrivals_ms[by_key]
-            bounds = [0, *np.bincount(indices).cumsum().tolist()]
-        offsets = rows.offsets[bounds].tolist()
-        data, lengths, times = rows.data.data, np.diff(rows.offsets).data, times_ms.data
-        watch_for_idle = self._config.state.key_idle_ms
-        for index, key in enumerate(keys):
-            window = self._windows.get(key) or self._open(key)
-            part = slice(bounds[index], bounds[index + 1])
-            if watch_for_idle:
-                window.batcher.note_activity(times_ms[part], arrivals_ms[part])
-            window.add(data[offsets[index] : offsets[index + 1]], lengths[part], times[part])
-        self._changed.update(keys)
-        self._ready |= dict.fromkeys(keys)
+    def _take_in(self, events: Events) -> None:
+        if events:
+            self._agenda.wake(self._timeline.watermark_ms)
+            self._refused += self._intake.add(events)
 
-    def _open(self, key: Key) -> KeyWindow:
-        if len(self._windows) >= (limit := self._config.state.max_keys):
-            raise LimitError(
-                f"the key {key!r} is one more than state.max_keys = {limit:,}: "
-                "check input.key, raise the limit, or set state.key_idle"
-            )
-        self._windows[key] = KeyWindow(self._config, self._settings, self.latest(key))
-        if key in self._dropped:
-            self._writer.delete(self._dropped.pop(key)[0])
-        return self._windows[key]
-
-    def _rest(self, key: Key, window: KeyWindow) -> None:
-        """Set an alarm for a key that has no closed batch left, or drop it if it holds nothing."""
-        due_ms = window.batcher.due_ms
-        if window.miner is None and not window.batcher:
-            window.journal.erase(self._writer)
-            self._dropped[key] = self._writer.append(b"idle/", window.stamp), window.stamp
-            del self._windows[key]
-            self._changed.discard(key)
-            self._alarm_ms.pop(key, None)
-        elif due_ms is not None and due_ms < self._alarm_ms.get(key, END_OF_TIME):
-            self._alarm_ms[key] = due_ms
-            heappush(self._alarms, (due_ms, key))
-
-    def _restore(self, stored: StoredState) -> None:
-        self._writer = StateWriter(stored)
-        journals = defaultdict(list)
-        for entry, segment in stored.series(journal.PREFIX, Segment):
-            journals[segment.cursor.stamp.key].append((entry, segment))
-        cursors = {key: segments[-1][1].cursor for key, segments in journals.items()}
-        in_use = {cursor.settings for cursor in cursors.values()}
-        self._settings, known = restore_settings(self._config, stored, self._writer, in_use)
-        if not in_use <= known.keys():
-            raise InputError("the stored state is incomplete: a window's settings are missing")
-        self._timeline = Timeline(self._config, stored, self._writer)
-        for key, cursor in cursors.items():
-            self._windows[key] = KeyWindow(self._config, known[cursor.settings], cursor.stamp)
-            self._windows[key].restore(journals.pop(key))
-        self._ready = dict.fromkeys(self._windows)
-        for entry, stamp in stored.series(b"idle/", Stamp):
-            self._dropped[stamp.key] = entry, stamp
+    def _look_at(self, key: Key, log: KeyLog, watermark_ms: int) -> KeyedSlide | None:
+        """Takes a key's next step, if it has one, and puts it back on the agenda."""
+        cursor, keyed = log.cursor, None
+        sizes = cursor.sizes
+        if cursor.settings != self._serial:
+            keyed = self._sliding.resettle(key, log, self._settings[cursor.settings])
+            cursor.settings = self._serial
+            batch = self._batching.next_batch(log, watermark_ms, self._has_ended)
+        else:
+            batch = self._batching.next_batch(log, watermark_ms, self._has_ended)
+            if isinstance(batch, Batch):
+                keyed = self._sliding.slide(key, log, batch)
+                batch = self._batching.next_batch(log, watermark_ms, self._has_ended)
+        self.census.add(key, cursor, sizes)
+        if isinstance(batch, Batch):
+            cursor.is_due, self._agenda.due[key] = True, cursor.waiting
+        elif log.marks:
+            self._agenda.rest(key, cursor, batch, watermark_ms)
+        elif cursor.slide:
+            self._agenda.rest(key, cursor, END_OF_TIME, watermark_ms)
+            cursor.emptied_ms = self._agenda.emptied[key] = self._now_ms
+        else:
+            self._logs.remove(key, self._writer)
+        return keyed

@@ -234,7 +234,7 @@ def test_a_window_larger_than_a_message_is_restored_and_takes_new_settings(new_j
     job.catch_up()
     worker.stop()
     batches = batched(rows, 600)
-    assert job.slides()[None] == expected_slides(batches)[:2] + expected_slides(batches, [5, 1])[2:]
+    assert job.slides()[None] == expected_slides(batches)[:2] + expected_slides(batches, [5, 1])[1:]
     job.configure(input={"key": "store"})
     assert "input.key" in job.start().failure()
 

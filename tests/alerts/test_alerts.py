@@ -130,7 +130,7 @@ def test_a_key_resolves_its_alerts_before_it_is_dropped():
     worker = Worker(alerting(**tables))
     batches = [batch(each, time=1000 * n, key="k") for n, each in enumerate([*QUIET, {"x": 30}])]
     records = worker.feed(*batches, chunk(watermark=60_000))
-    assert brief(records) == [(7, "firing", "x"), (13, "resolved", "x")]
+    assert brief(records) == [(7, "firing", "x"), (8, "resolved", "x")]
     assert not len(worker.windows)
 
 
@@ -144,7 +144,7 @@ def test_alerts_and_rules_in_parts_fit_the_schema_and_the_reader(output_format):
     for record in records:
         check_record(results.parse(record.value, dict))
     *parts, alert = [results.decode(record.value) for record in records]
-    assert [record.topic_suffix for record in records] == ["rules"] * len(parts) + ["alerts"]
+    assert [record.output for record in records] == ["rules"] * len(parts) + ["alerts"]
     assert alert.identity == ("rise", ("x", "y", "z")) and len(parts) > 1
     read = [rule for part in parts for rule in part.rules]
     assert read == [results.Rule(*rule) for rule in keyed.slide.rules]

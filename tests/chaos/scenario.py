@@ -9,7 +9,7 @@ from confluent_kafka.admin import NewPartitions, NewTopic
 
 from streamjobs.cli import run
 from streamjobs.kafka.clients import BrokerError
-from streamjobs.windowing.chunk_messages import decode_chunk
+from streamjobs.windowing.chunks import decode_chunk
 from tests.chaos import tripwire
 from tests.support.baskets import batched, expected_slides
 from tests.support.jobs import Job

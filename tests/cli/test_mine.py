@@ -89,7 +89,7 @@ def test_order_lines_fall_into_days_for_each_key(mine):
     found = [
         (each["key"], each["slide"], each["window"]["transactions"]) for each in records(result)
     ]
-    assert sorted(found) == [("=south", 1, 1), ("north", 1, 2), ("north", 2, 2), ("north", 3, 0)]
+    assert sorted(found) == [("=south", 1, 1), ("north", 1, 2), ("north", 2, 0)]
 
 
 def test_an_orders_table_closes_orders_by_time_as_a_worker_does(mine, tmp_path):

@@ -66,7 +66,8 @@ def test_debezium_events_are_mined_as_in_the_file(new_job):
     quick = {"orders": {"gap": "2s"}, "time": {"grace": "0s", "idle": "200ms"}}
     job = new_job(2, input=example_input("debezium"), batch={"size": 2}, **quick)
     run("produce", job.path, SAMPLES / "debezium.jsonl")
-    job.send([None])
+    later = {"op": "c", "after": {"order_id": 43, "sku": "jam"}, "source": {"ts_ms": 1748851209000}}
+    job.send([None, json.dumps(later).encode()])  # only a later event closes the orders of history
     job.start()
     mined = run("mine", SAMPLES / "debezium.jsonl", "--config", job.path, "--output", "jsonl")
     job.catch_up()

@@ -3,6 +3,7 @@ import json
 import msgpack
 import pytest
 
+from streamjobs.config import DAY
 from streamjobs.events import Events
 from streamjobs.formats.records import RecordEncoder
 from streamjobs.mining.store.rows import Rows
@@ -21,7 +22,10 @@ def records_of(rows, format, size, max_record_bytes=900_000, **mining):
     windows, encoder = Windows(config), RecordEncoder(config)
     windows.feed([Chunk(Events(Rows.of(rows)))])
     records = [record for keyed in windows.slides() for record in encoder.slide(keyed)]
-    return records + [part for each in windows.snapshots(0) for part in encoder.snapshot(each)]
+    for now_ms in (0, DAY):
+        windows.tick(now_ms)
+        snapshots = [each for step in windows.snapshots() for each in step]
+    return records + [part for each in snapshots for part in encoder.snapshot(each)]
 
 
 @each_format

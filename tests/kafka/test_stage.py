@@ -23,6 +23,7 @@ SOON_DROPPED = {"session.timeout.ms": 1000, "max.poll.interval.ms": 1000}
 
 class Copier:
     paused = busy = False
+    backlog = 0
 
     def __init__(self, topic, committed):
         self.topic, self.start_offset = topic, committed and committed.offset

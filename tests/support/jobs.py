@@ -6,7 +6,7 @@ import os
 import time
 import urllib.error
 import urllib.request
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import closing
 from itertools import count
 
@@ -144,11 +144,11 @@ class Job:
         )
         return self.workers[-1]
 
-    def send(self, values, partition=0, flush=True, **options):
+    def send(self, values, partition=0, flush=True, topic=None, **options):
         """Bytes and None go as they are, anything else as MessagePack."""
         for value in values:
             encoded = value if isinstance(value, bytes | None) else msgpack.packb(value)
-            self._producer.produce(self.input, encoded, partition=partition, **options)
+            self._producer.produce(topic or self.input, encoded, partition=partition, **options)
             self._producer.poll(0)
         if flush:
             assert self._producer.flush(120) == 0
@@ -177,6 +177,11 @@ class Job:
                     else:
                         messages.append(message)
         return messages
+
+    def set_aside(self):
+        """How many dead letters there are for each reason."""
+        headers = (dict(message.headers()) for message in self.messages("dead-letters"))
+        return Counter(each["__connect.errors.exception.class.name"].decode() for each in headers)
 
     def records(self, suffix):
         loads = (

@@ -8,12 +8,12 @@ from confluent_kafka import TopicPartition
 from streamjobs.agents import worker
 from streamjobs.agents.mine import Publisher
 from streamjobs.kafka import clients, writer
-from streamjobs.windowing.key_window import KeyWindow
+from streamjobs.windowing.sliding import Sliding
 
 
 def slow_slides(seconds):
-    slide = KeyWindow.slide
-    KeyWindow.slide = lambda *arguments: time.sleep(seconds) or slide(*arguments)
+    slide = Sliding.slide
+    Sliding.slide = lambda *arguments: time.sleep(seconds) or slide(*arguments)
 
 
 def hang_in_mine(mark):

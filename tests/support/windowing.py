@@ -1,7 +1,7 @@
 """Small jobs, and a worker with a dict for its state topic."""
 
 from collections import defaultdict
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import msgspec
@@ -11,8 +11,7 @@ from streamjobs.config import JobConfig
 from streamjobs.events import Events
 from streamjobs.formats.records import RecordEncoder
 from streamjobs.mining.store.rows import Rows
-from streamjobs.windowing.chunk_messages import decode_chunk, encode_chunk
-from streamjobs.windowing.chunks import Chunk
+from streamjobs.windowing.chunks import Chunk, decode_chunk, encode_chunk
 from streamjobs.windowing.windows import Windows
 
 LISTS = ("itemsets", "added", "updated", "removed")
@@ -28,19 +27,38 @@ class Event(NamedTuple):
     time: int = 0
     key: str | None = None
     order: str | None = None
+    count: int = 1
+    arrival: int | None = None  # None: its own time
+
+    @property
+    def arrived(self):
+        return self.time if self.arrival is None else self.arrival
 
 
 def events_of(listed):
+    def numbers(name, is_needed=True):
+        return np.array([getattr(event, name) for event in listed], np.int64) if is_needed else None
+
     return Events(
         Rows.of([list(event.items) for event in listed]),
-        np.array([event.time for event in listed], np.int64),
+        numbers("time"),
         [event.key for event in listed if event.key is not None] or None,
         [event.order for event in listed if event.order is not None] or None,
+        numbers("count", any(event.count != 1 for event in listed)),
+        numbers("arrived", any(event.arrival is not None for event in listed)),
     )
 
 
-def chunk(*listed, watermark=None, source="a", sources=1):
-    return Chunk(events_of(listed), source, watermark, sources)
+def listed(events):
+    """The inverse of `events_of`."""
+    keys, orders = (column or [None] * len(events) for column in (events.keys, events.orders))
+    numbers = events.times.tolist(), events.repeats.tolist(), events.arrivals.tolist()
+    rows = map("".join, events.rows.tolist())
+    return list(map(Event, rows, numbers[0], keys, orders, *numbers[1:]))
+
+
+def chunk(*events, watermark=None, source="a", sources=1):
+    return Chunk(events_of(events), source, watermark, sources)
 
 
 def decoded(record):
@@ -57,31 +75,36 @@ class Worker:
     def __init__(self, config):
         self.stored = {}
         self.records = defaultdict(list)  # by key
+        self.refused = []  # (reason, event)
         self._start(config)
 
     def _start(self, config):
         self.config, self.windows = config, Windows(config, dict(self.stored))
 
-    def feed(self, *chunks, max_slides=None, max_bytes=900_000):
+    def feed(self, *chunks, max_steps=None, max_bytes=900_000):
         sent = [message for each in chunks for message in encode_chunk(each, max_bytes)]
         self.windows.feed(list(map(decode_chunk, sent)))
-        return self.publish(max_slides)
+        return self.publish(max_steps)
 
     def finish(self):
         self.windows.finish()
         return self.publish()
 
-    def publish(self, max_slides=None):
+    def publish(self, max_steps=None):
         encoder = RecordEncoder(self.config)
-        slides = islice(self.windows.slides(), max_slides)
+        slides = chain.from_iterable(islice(self.windows.steps(), max_steps))
         records = [decoded(record) for keyed in slides for record in encoder.slide(keyed)]
         for record in records:
             self.records[record["key"]].append(record)
+        for reason, events in self.windows.take_refused():
+            self.refused += [(reason, event) for event in listed(events)]
         return records
 
     def snapshots(self, now_ms):
         encode = RecordEncoder(self.config).snapshot
-        return [decoded(part) for each in self.windows.snapshots(now_ms) for part in encode(each)]
+        self.windows.tick(now_ms)
+        snapshots = chain.from_iterable(self.windows.snapshots())
+        return [decoded(part) for each in snapshots for part in encode(each)]
 
     def commit(self):
         changes = self.windows.checkpoint()

@@ -2,7 +2,7 @@ import pytest
 
 from streamjobs.errors import InputError
 from streamjobs.events import Events
-from streamjobs.windowing.chunk_messages import decode_chunk, encode_chunk
+from streamjobs.windowing.chunks import decode_chunk, encode_chunk
 from tests.support.windowing import Event, chunk
 
 

@@ -1,19 +1,23 @@
 """Random jobs on random streams, disturbed in every way that must not matter."""
 
-from itertools import compress
+from collections import Counter
 from random import Random
 
 import pytest
 
+from streamjobs.config import DAY
 from streamjobs.formats.records import RecordEncoder
-from streamjobs.windowing import journal
-from streamjobs.windowing.offline import replay
-from streamjobs.windowing.watermarks import SourceClock
+from streamjobs.state import key_store
+from streamjobs.windowing import miners
+from streamjobs.windowing.offline import OfflineJob
+from streamjobs.windowing.source_clock import Peers, SourceClock, SourceTime
 from tests.support.slow_job import expected_records
-from tests.support.windowing import Event, Worker, chunk, decoded, events_of, job
+from tests.support.windowing import Event, Worker, chunk, decoded, events_of, job, listed
 
-NOW = 10**9
-UNTIL = 2000  # long after every stream has ended and aged out
+START = 1_300_000_000_000
+UNTIL = START + 2000  # long after every stream has ended and aged out
+NOW = START + 5000 * DAY
+WILD_TIMES = [0, NOW, NOW + 365 * DAY]
 BATCHES = {
     "size": {"size": 3},
     "one": {"size": 1},
@@ -24,97 +28,249 @@ WINDOWS = [
     {"weights": [3, 2, 1]},
     {"weights": [1]},
     {"weights": [1] * 12},
-    {"landmark": True, "reset_interval": "70ms"},
+    {"weights": [2, 2, 1, 1, 1]},
+    {"landmark": True},
+    {"landmark": True, "weights": [3, 1], "reset_interval": "75ms"},
+    {"landmark": True, "reset_every": 5},
 ]
+each_batch = pytest.mark.parametrize("batch", BATCHES)
 
 
 @pytest.fixture(autouse=True)
-def small_segments(monkeypatch):
-    monkeypatch.setattr(journal, "MIN_SEGMENT_BYTES", 40)
+def small_limits(monkeypatch):
+    monkeypatch.setattr(key_store, "SEGMENT_BYTES", 200)
+    monkeypatch.setattr(miners, "MAX_SMALL_MINERS", 2)
 
 
-def random_job(rng, batch):
-    fields = {name: name for name in ("key", "transaction") if rng.random() < 0.5}
-    return job(
-        input=fields,
-        batch=batch,
-        window=rng.choice(WINDOWS),
-        mining={"min_support": rng.choice([0, 0.25, 0.5])},
-        time={"grace": "6ms"},
-        orders={"gap": "8ms", "max_duration": "12ms"},
-        state={"key_idle": "40ms"} if "size" in batch and rng.random() < 0.5 else {},
-    )
+def random_tables(rng, batch):
+    fields = {name: name for name in ("key", "transaction", "count") if rng.random() < 0.5}
+    if "transaction" in fields:
+        fields.pop("count", None)
+    return {
+        "input": fields,
+        "batch": BATCHES[batch],
+        "window": rng.choice(WINDOWS),
+        "mining": {"min_support": rng.choice([0, 0.25, 0.5, 1])},
+        "time": {"grace": "6ms"},
+        "orders": {"gap": "8ms", "max_duration": "12ms"},
+        "state": {"key_idle": "40ms"} if batch != "interval" and rng.random() < 0.5 else {},
+    }
 
 
-def random_events(rng, config, disorder):
-    time = rng.randrange(-30, 30)
+def random_events(rng, config, delays=(0,), keys="xxxxxxyyyz"):
+    time = START + rng.randrange(-30, 30)
     for _ in range(rng.randint(1, 50)):
         time += rng.choices([0, 1, 3, 9, 60], [8, 8, 6, 2, 1])[0]
         yield Event(
             "".join(rng.sample("abcd", rng.randint(0, 3))),
-            time - rng.randint(0, disorder),
-            config.input.key and rng.choices("xyz", [6, 3, 1])[0],
+            time - rng.choice(delays),
+            config.input.key and rng.choice(keys),
             config.input.transaction and rng.choice("123"),
+            rng.choice([1, 1, 2, 5]) if config.input.count else 1,
         )
 
 
-def random_log(rng, config):
-    """The chunks of up to three sources, unevenly read, and each event as the job saw it."""
-    disorder = 12 if config.batch.interval_ms else 6  # past the grace only where it can be late
-    unread = {
-        name: list(random_events(rng, config, disorder)) for name in "pqr"[: rng.randint(1, 3)]
+def random_sources(rng, config, **options):
+    """Up to three, with disorder within the grace period and stragglers beyond it."""
+    delays = [0] * 9 + [2, 5, 12, 25, 70]
+    return {
+        n: list(random_events(rng, config, delays, **options)) for n in "pqr"[: rng.randint(1, 3)]
     }
-    clocks = {name: SourceClock(config) for name in unread}
-    log, arrivals, watermark = [], [], -NOW
+
+
+def ingested(rng, config, sources):
+    """The chunks of the sources, read unevenly with pauses, and each event as the job saw it."""
+    unread = {name: list(events) for name, events in sources.items()}
+    clocks = {name: SourceClock(config, SourceTime()) for name in sources}
+    log, arrivals, watermark, now = [], [], -NOW, NOW
+    held = Counter()
     while names := [name for name in unread if unread[name]]:
-        name, count = rng.choice(names), rng.randint(1, 9)
-        read, unread[name] = unread[name][:count], unread[name][count:]
-        kept = list(compress(read, clocks[name].judge(events_of(read).times_ms, NOW).kept))
+        name = rng.choice(names)
+        count = read = held[name] + rng.randint(1, 9)
+        kept = unread[name][:count]
+        if config.uses_time:
+            is_final = count >= len(unread[name])
+            count, kept, _ = clocks[name].judge(events_of(kept), now, lambda _: NOW, is_final)
+            kept = listed(kept)
+        held[name] = read - count
+        del unread[name][:count]
+        for _ in range(100 * (len(sources) == 1 and rng.random() < 0.1)):
+            now += 1000
+            clocks[name].idle(now, Peers.of([clocks[name].time]), is_topic_used=True)
         log.append(
             chunk(*kept, watermark=clocks[name].watermark_ms, source=name, sources=len(clocks))
         )
         marks = [clock.watermark_ms for clock in clocks.values()]
         before, watermark = watermark, -NOW if None in marks else min(marks)
-        arrivals += [(event, name, min(max(event.time, before), watermark)) for event in kept]
+        if not config.orders_by_time:
+            kept = [each._replace(arrival=min(max(each.time, before), watermark)) for each in kept]
+        arrivals += [(event, name) for event in kept]
     log += [chunk(watermark=UNTIL, source=name, sources=len(clocks)) for name in clocks]
     return log, arrivals
 
 
-@pytest.mark.parametrize("batch", BATCHES)
+def undisturbed(config, log):
+    worker = Worker(config)
+    worker.feed(*log)
+    worker.finish()
+    return worker
+
+
+def disturbed(rng, config, log):
+    worker, log = Worker(config), list(log)
+    while log:
+        count = rng.randint(0, 3)
+        worker.feed(*log[:count], max_steps=rng.choice([None, None, 0, 1, 2]))
+        del log[:count]
+        rng.choice([worker.commit, worker.restart, worker.publish])()
+    worker.finish()
+    return worker
+
+
+def without_thresholds(records):
+    return {
+        key: [{name: v for name, v in record.items() if name != "threshold"} for record in own]
+        for key, own in records.items()
+    }
+
+
+@each_batch
 def test_records_depend_on_nothing_but_the_chunk_log(batch):
-    for seed in range(60):
+    for seed in range(100):
         rng = Random(seed)
-        config = random_job(rng, BATCHES[batch])
-        log, arrivals = random_log(rng, config)
-        expected = expected_records(arrivals, config, UNTIL)
-
-        undisturbed = Worker(config)
-        undisturbed.feed(*log)
-        undisturbed.finish()
-        assert undisturbed.records == expected, seed
-
-        worker = Worker(config)
-        while log:
-            count = rng.randint(0, 3)
-            worker.feed(*log[:count], max_slides=rng.choice([None, None, 0, 1, 2]))
-            del log[:count]
-            rng.choice([worker.commit, worker.restart, worker.publish])()
-        worker.finish()
-        assert worker.records == expected, seed
+        config = job(**random_tables(rng, batch))
+        log, arrivals = ingested(rng, config, random_sources(rng, config))
+        records = undisturbed(config, log).records
+        assert without_thresholds(records) == expected_records(arrivals, config, UNTIL), seed
+        assert disturbed(rng, config, log).records == records, seed
 
 
-@pytest.mark.parametrize("batch", BATCHES)
+def test_every_event_counts_in_its_own_interval_unless_the_window_has_passed_it():
+    config = job(
+        batch={"interval": "10ms"},
+        window={"batches": 4},
+        mining={"min_support": 0},
+        time={"grace": "0s"},
+    )
+    stragglers = 0
+    for seed in range(20):
+        rng = Random(seed)
+        events = [
+            each._replace(items=chr(256 + n))
+            for n, each in enumerate(random_events(rng, config, [0, 0, 25, 70]))
+        ]
+        records = undisturbed(config, ingested(rng, config, {"p": events})[0]).records[None]
+        for place, event in enumerate(events):
+            newest = max(each.time for each in events[: place + 1])
+            ends = [
+                each["window"]["end"] for each in records if event.items in each.get("itemsets", ())
+            ]
+            first_end, last_end = newest // 10 * 10 + 10, event.time // 10 * 10 + 40
+            assert ends == list(range(first_end, last_end + 1, 10)), seed
+            stragglers += 0 < len(ends) < 4
+    assert stragglers > 20
+
+
+@each_batch
+def test_wild_times_change_nothing_else(batch):
+    for seed in range(40):
+        rng = Random(seed)
+        config = job(**random_tables(rng, batch))
+        clean = [*random_events(rng, config, delays=[0, 0, 3])]
+        clean += [clean[-1]._replace(order=config.input.transaction and str(n)) for n in range(4)]
+        wild = list(clean)
+        for place in sorted(range(rng.choice([0, 3]), len(clean) - 4, 14), reverse=True):
+            stray = wild[place]._replace(time=rng.choice(WILD_TIMES), items="w")
+            lines = [stray._replace(order="w")] * 3 if config.input.transaction else [stray]
+            wild[place:place] = lines
+        if config.uses_time:
+            logs = (ingested(Random(0), config, {"p": each})[0] for each in (clean, wild))
+            expected, found = (undisturbed(config, log).records for log in logs)
+            assert found == expected, seed
+
+
+@pytest.mark.parametrize("batch", ["size", "interval", "both"])
+def test_the_key_limit_refuses_only_keys_that_there_is_no_room_for(batch):
+    refusals = Counter()
+    for seed in range(40):
+        rng = Random(seed)
+        tables = random_tables(rng, batch) | {
+            "input": {"key": "key"},
+            "window": {"weights": [1, 1]},
+        }
+        tables["state"] = {} if batch == "interval" else {"key_idle": "20ms"}
+        config = job(**tables)
+        events = list(random_events(rng, config, keys="stuvwxyz"))
+        log, arrivals = ingested(rng, config, {"p": events})
+
+        limit, gone, admitted = rng.randint(2, 7), {}, []
+        for event, source in arrivals:
+            gone = {key: time for key, time in gone.items() if time > event.arrived}
+            if event.key in gone or len(gone) < limit:
+                admitted.append((event, source))
+                gone[event.key] = (
+                    event.time // 10 * 10 + 30 if batch == "interval" else event.time + 20
+                )
+        limited = job(**tables | {"state": tables["state"] | {"max_keys": limit}})
+        for worker in (undisturbed(limited, log), disturbed(rng, limited, log)):
+            assert without_thresholds(worker.records) == expected_records(
+                admitted, config, UNTIL
+            ), seed
+            assert [reason for reason, _ in worker.refused] == ["too_many_keys"] * (
+                len(events) - len(admitted)
+            )
+        refusals[bool(worker.refused)] += 1
+    assert min(refusals[True], refusals[False]) > 3
+
+
+@each_batch
+def test_after_a_change_of_settings_subscribers_see_what_a_job_that_always_had_them_shows(batch):
+    def view(worker):
+        closed = {}
+        for key, records in worker.records.items():
+            assert [each["slide"] for each in records[::2]] == list(range(1, len(records) // 2 + 1))
+            sets = {}
+            for changes in records[1::2]:
+                assert changes["removed"].items() <= sets.items()
+                sets = {k: v for k, v in sets.items() if k not in changes["removed"]}
+                sets |= changes["added"] | changes["updated"]
+            closed[key] = sets, records[-2]["itemsets"]
+        return closed
+
+    for seed in range(40):
+        rng = Random(seed)
+        tables = random_tables(rng, batch)
+        change = {"mining": {"min_support": rng.choice([0, 0.4]), "exclude": [rng.choice("abe")]}}
+        if not tables["window"].get("landmark"):
+            length = rng.randint(1, len(tables["window"]["weights"]))
+            change["window"] = {"weights": [rng.randint(1, 3) for _ in range(length)]}
+        old, new = job(**tables), job(**tables | change)
+        log, _ = ingested(rng, new, random_sources(rng, new))
+        changed, always, at = Worker(old), Worker(new), rng.randrange(len(log))
+        for worker in (changed, always):
+            worker.feed(*log[:at])
+        changed.restart(new)
+        changed.publish(max_steps=rng.randint(0, 1))
+        changed.restart()
+        for more in ([], log[at : at + 2]):
+            for worker in (changed, always):
+                worker.feed(*more)
+            assert view(changed) == view(always), seed
+
+
+@each_batch
 def test_a_file_gives_the_slides_of_a_topic_with_the_same_events(batch):
     for seed in range(25):
         rng = Random(seed)
-        config = random_job(rng, BATCHES[batch])
-        events = list(random_events(rng, config, disorder=0))
+        config = job(**random_tables(rng, batch))
+        events = list(random_events(rng, config))
         step = rng.randint(1, 20)
         pieces = [events_of(events[at : at + step]) for at in range(0, len(events), step)]
-        encode = RecordEncoder(config).slide
-        records = [decoded(record) for keyed in replay(config, pieces) for record in encode(keyed)]
+        encode, slides = RecordEncoder(config).slide, OfflineJob(config, pytest.fail).slides(pieces)
+        records = [decoded(record) for keyed in slides for record in encode(keyed)]
 
         period, end = config.batch.period_ms, events[-1].time
         until = (end // period + 1) * period if period else end
-        expected = expected_records([(event, "", event.time) for event in events], config, until)
-        assert {key: [r for r in records if r["key"] == key] for key in expected} == expected, seed
+        expected = expected_records([(event, "") for event in events], config, until)
+        by_key = {key: [each for each in records if each["key"] == key] for key in expected}
+        assert without_thresholds(by_key) == expected, seed

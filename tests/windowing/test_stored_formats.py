@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from streamjobs.windowing.chunk_messages import decode_chunk
+from streamjobs.windowing.chunks import decode_chunk
 from tests.support.windowing import Event, Worker, chunk, job
 
 STORED = Path(__file__).with_name("version-1.json")

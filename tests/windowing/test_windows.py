@@ -1,6 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
+from streamjobs import Miner
+from streamjobs.config import DAY
 from streamjobs.errors import InputError, LimitError, SettingsError
+from streamjobs.state.settings import FixedSettings
 from streamjobs.windowing.chunks import partition_of, route
 from streamjobs.windowing.windows import Windows
 from tests.support.windowing import Event, Worker, chunk, events_of, job, sizes
@@ -28,13 +33,26 @@ def test_a_quiet_key_ages_out_is_dropped_and_carries_on_numbering():
     worker.feed(chunk(Event("ab", 3, "x"), watermark=10))
     worker.commit()
     records = worker.feed(chunk(watermark=10**12))
-    assert sizes(records) == [1, 0]
+    assert sizes(records) == [0]
     assert records[-1]["removed"] == {"ab": (1, 1)}
     worker.restart()
     assert len(worker.windows) == 0
-    assert not any(name.startswith((b"key/", b"held/")) for name in worker.stored)
-    frequent, _ = worker.feed(chunk(Event("c", 10**12, "x"), watermark=10**12 + 10))
-    assert frequent["slide"] == 4
+    frequent, changes = worker.feed(chunk(Event("c", 10**12, "x"), watermark=10**12 + 10))
+    assert (frequent["slide"], changes["from_empty"]) == (3, True)
+
+
+def test_a_key_that_has_been_empty_for_the_retention_is_forgotten():
+    worker = Worker(job(input=KEYED, batch={"interval": "10ms"}))
+    for day in range(30):
+        worker.windows.tick(day * DAY)
+        events = [
+            Event("a", 100 * day, key) for key in (f"only {day}", f"weekly {day % 7}", "daily")
+        ]
+        worker.feed(chunk(*events, watermark=100 * day + 100))
+        worker.restart()
+    assert sum(name.startswith(b"key/") for name in worker.stored) == 7 + 7 + 1
+    assert [each["slide"] for each in worker.records["weekly 0"][::2]] == [1, 2] * 5
+    assert worker.records["daily"][-1]["slide"] == 60
 
 
 def test_key_idle_publishes_the_open_batch_and_then_the_removals():
@@ -48,29 +66,70 @@ def test_key_idle_reaches_keys_that_fell_quiet_before_it_was_set():
     worker = Worker(job(input=KEYED))
     worker.feed(baskets("a", "a", key="x"))
     worker.restart(job(input=KEYED, state={"key_idle": "1s"}))
+    assert not worker.feed(chunk(watermark=999))
     assert sizes(worker.feed(chunk(watermark=1000))) == [0]
 
 
-def test_one_key_too_many_stops_the_job_until_the_limit_is_raised():
+def test_at_the_key_limit_new_keys_are_set_aside_until_key_idle_makes_room():
     worker = Worker(job(input=KEYED, state={"max_keys": 2}))
     worker.feed(baskets("a", key="x"), baskets("a", key="y"))
-    worker.commit()
-    more = baskets("a", key="x"), baskets("a", "a", key="z")
-    with pytest.raises(LimitError, match=r"'z'.*state\.max_keys = 2"):
-        worker.feed(*more)
-    raised = Windows(job(input=KEYED, state={"max_keys": 3}), worker.stored)
-    raised.feed(more)
-    assert [keyed.key for keyed in raised.slides()] == ["x", "z"]
+    assert [
+        each["key"] for each in worker.feed(baskets("a", "b", key="z"), baskets("a", key="x"))
+    ] == ["x"] * 2
+    assert [(reason, event.key) for reason, event in worker.refused] == [("too_many_keys", "z")] * 2
+    worker.restart(job(input=KEYED, state={"max_keys": 2, "key_idle": "1s"}))
+    worker.feed(chunk(Event("a", 5000, "z"), Event("a", 5000, "z"), watermark=5000))
+    assert (len(worker.refused), len(worker.windows), sizes(worker.records["z"])) == (2, 1, [2])
 
 
-def test_ten_thousand_keys_are_restored_and_only_the_active_ones_are_written():
+def test_a_restore_mines_nothing_and_one_key_is_read_or_written_alone(monkeypatch):
     worker = Worker(job(input=KEYED, mining={"min_support": 1, "emit": ["frequent"]}))
     worker.feed(chunk(*(Event("a", key=str(key % 10_000)) for key in range(11_000))))
-    worker.restart()
-    assert len(worker.windows) == 10_000
-    assert len(worker.windows.keys()) == 1000
+    worker.commit()
+    assert sum(map(len, worker.stored.values())) < 10_000 * 150
+    with monkeypatch.context() as patched:
+        patched.delattr(Miner, "of")
+        worker.restart()
+        assert not worker.publish() and not worker.snapshots(now_ms=1) and not worker.commit()
+    assert (len(worker.windows), worker.windows.census.windows) == (10_000, 1000)
+    alone = {
+        name: v
+        for name, v in worker.stored.items()
+        if not name.startswith(b"key/") or name == b"key/7/0"
+    }
+    miner, slide = Windows(worker.config, alone).window("7")
+    assert (miner.window.transactions, slide) == (2, 1)
     assert sizes(worker.feed(baskets("a", key="9999"))) == [2]
-    assert len(worker.commit()) == 1
+    assert list(worker.commit()) == [b"key/9999/0"]
+
+
+def test_keys_take_turns_and_the_backlog_counts_what_waits():
+    worker = Worker(job(input=KEYED))
+    worker.feed(baskets(*"a" * 5000, key="busy"), baskets("a", "a", key="calm"), max_steps=0)
+    assert worker.windows.backlog == 5002
+    assert [each["key"] for each in worker.publish(max_steps=2)[::2]][:2] == ["busy", "calm"]
+    worker.restart()
+    assert 4000 < worker.windows.backlog < 5000
+
+
+def test_a_chunk_that_was_made_with_other_settings_is_set_aside():
+    worker, other = Worker(job()), FixedSettings.of(job(input=KEYED)).fingerprint
+    assert not worker.feed(replace(baskets("a", "a", key="x"), fingerprint=other))
+    assert [reason for reason, _ in worker.refused] == ["other_settings"] * 2
+
+
+def test_order_lines_that_have_no_order_id_count_once():
+    worker = Worker(job(input={"transaction": "id"}))
+    worker.feed(chunk(Event("a", 0), Event("a", 0), watermark=DAY))
+    worker.feed(chunk(watermark=2 * DAY))
+    assert sizes(worker.records[None]) == [2]
+
+
+def test_a_count_that_would_overflow_a_window_is_set_aside_alone():
+    worker = Worker(job(batch={"size": 1}, window={"weights": [1, 0.123456789]}))
+    records = worker.feed(chunk(Event("a", count=2), Event("b", count=10**12), Event("c", count=3)))
+    assert sizes(records) == [2, 5]
+    assert [(reason, event.items) for reason, event in worker.refused] == [("window_full", "b")]
 
 
 def test_a_slide_of_a_long_window_writes_little_and_state_stays_bounded():
@@ -78,8 +137,8 @@ def test_a_slide_of_a_long_window_writes_little_and_state_stays_bounded():
     worker.commit()
     for _ in range(1500):
         worker.feed(baskets("ab"))
-        assert sum(len(value or b"") for value in worker.commit().values()) < 1200
-    assert len(worker.stored) < 12
+        assert sum(len(value or b"") for value in worker.commit().values()) < 2400
+    assert len(worker.stored) < 25
 
 
 def test_an_open_interval_is_not_stored_as_an_entry_for_each_chunk():
@@ -87,7 +146,7 @@ def test_an_open_interval_is_not_stored_as_an_entry_for_each_chunk():
     for time in range(300):
         worker.feed(chunk(Event("ab", time), watermark=0))
         worker.commit()
-    assert len(worker.stored) < 10
+    assert len(worker.stored) < 12
 
 
 def test_a_segment_is_kept_for_an_empty_batch_after_its_rows_have_expired():
@@ -96,7 +155,7 @@ def test_a_segment_is_kept_for_an_empty_batch_after_its_rows_have_expired():
     worker.commit()
     worker.feed(chunk(Event("b", 25), watermark=40))
     worker.restart()
-    assert worker.windows.miner(None).batch_sizes.tolist() == [0, 1, 0]
+    assert worker.windows.window(None)[0].batch_sizes.tolist() == [0, 1, 0]
 
 
 def test_a_checkpoint_with_nothing_new_is_empty():
@@ -107,19 +166,29 @@ def test_a_checkpoint_with_nothing_new_is_empty():
     assert worker.commit() == {}
 
 
-def test_new_settings_apply_to_the_stored_window_with_changes_against_the_last_slide():
+def test_new_settings_show_at_once_with_changes_against_the_last_slide():
     worker = Worker(job(input=KEYED, window={"batches": 3}, mining={"min_support": 0.1}))
     worker.feed(baskets("a", "b", "a", "c", "a", "c", key="x"))
-    worker.restart(job(input=KEYED, window={"batches": 5}))  # x stays quiet under this one
-    worker.feed(baskets("a", "a", key="y"))
-    worker.restart(job(input=KEYED, window={"weights": [2, 1]}, batch={"size": 1}))
-    _, changes = worker.feed(baskets("a", key="x"))
-    assert (changes["slide"], changes["window"]["transactions"]) == (4, 3)
+    worker.restart(job(input=KEYED, window={"batches": 5}))  # it stops before x meets this one
+    worker.restart(
+        job(input=KEYED, window={"weights": [2, 1]}, mining={"min_support": 0.5, "exclude": ["c"]})
+    )
+    assert list(worker.windows.window("x")[0].query().frequent) == [(("a",), 2, 3)]
+    _, changes = worker.publish()
+    assert (changes["slide"], changes["window"]["transactions"]) == (4, 4)
     assert changes["updated"] == {"a": (2, 3)}
     assert changes["removed"] == {"b": (1, 1), "c": (2, 2)}
     worker.restart()
+    assert not worker.publish()
     worker.commit()
-    assert sum(name.startswith(b"settings/") for name in worker.stored) == 2
+    assert sum(name.startswith(b"settings/") for name in worker.stored) == 1
+
+
+def test_new_settings_that_change_no_record_are_no_slide():
+    worker = Worker(job())
+    worker.feed(baskets("a", "b"))
+    worker.restart(job(mining={"min_support": 0.5, "exclude": ["z"]}, batch={"size": 5}))
+    assert not worker.publish()
 
 
 @pytest.mark.parametrize(
@@ -140,50 +209,57 @@ def test_a_change_that_cannot_apply_is_refused_by_name(change, named):
         worker.restart(job(**tables | change))
 
 
-def test_state_that_is_from_another_release_damaged_or_incomplete_is_refused():
-    worker = Worker(job())
-    for _ in range(2):
-        worker.feed(baskets("a", "b"))
-        worker.restart()
-    first = min(name for name in worker.stored if name.startswith(b"key/"))
-    for value, complaint in [(b"\x02", "format version 1"), (b"\x01\x90", "damaged")]:
-        with pytest.raises(InputError, match=complaint):
-            Windows(job(), worker.stored | {first: value})
-    del worker.stored[first]
+def test_state_that_is_from_a_later_release_damaged_or_incomplete_is_refused():
+    worker = Worker(job(batch={"size": 200}))
+    worker.feed(baskets(*"a" * 200))
+    worker.commit()
+    for value, complaint in [(b"\x03", "format version 1 or 2"), (b"\x02\x90", "damaged")]:
+        for name in (b"global/0", b"global/1"):
+            with pytest.raises(InputError, match=complaint):
+                Windows(job(), worker.stored | {name: value})
+    del worker.stored[b"global/1"]
     with pytest.raises(InputError, match="incomplete"):
         Windows(job(), worker.stored)
 
 
-def test_a_full_landmark_window_stops_with_nothing_lost():
-    worker = Worker(job(batch={"size": 40_000}, window={"landmark": True, "max_memory_mb": 1}))
+def test_a_full_global_landmark_window_stops_with_nothing_lost():
+    worker = Worker(job(batch={"size": 10_000}, window={"landmark": True, "max_memory_mb": 1}))
     with pytest.raises(LimitError, match="max_memory_mb"):
-        worker.feed(baskets(*["abc"] * 200_000))
-    worker.restart(job(batch={"size": 40_000}, window={"landmark": True}))
-    last = worker.publish()[-1]
-    assert (last["slide"], last["window"]["transactions"]) == (5, 200_000)
+        worker.feed(baskets(*["abc"] * 50_000))
+    worker = Worker(job(batch={"size": 10_000}, window={"landmark": True}))
+    assert sizes(worker.feed(baskets(*["abc"] * 50_000)))[-1] == 50_000
 
 
-def test_every_key_gets_a_snapshot_in_each_interval_even_when_quiet_or_dropped():
+def test_a_full_keyed_landmark_window_takes_no_more_while_the_others_go_on():
+    tables = {"input": KEYED, "batch": {"size": 10_000}}
+    worker = Worker(job(**tables, window={"landmark": True, "max_memory_mb": 1}))
+    for key in "xxxxy":
+        worker.feed(baskets(*["abc"] * 10_000, key=key))
+    assert (sizes(worker.records["x"])[-1], sizes(worker.records["y"])) == (20_000, [10_000])
+    assert {reason for reason, _ in worker.refused} == {"window_full"}
+    worker.restart(job(**tables, window={"landmark": True}))
+    worker.publish()
+    assert sizes(worker.feed(baskets(*["abc"] * 10_000, key="x"))) == [30_000]
+
+
+def test_every_key_with_a_window_gets_a_snapshot_in_each_interval_also_across_a_restart():
     config = job(input=KEYED, batch={"interval": "10ms"}, output={"snapshot_interval": "1m"})
     worker = Worker(config)
     worker.feed(chunk(Event("a", 0, "gone"), Event("bc", 25, "quiet"), watermark=30))
-    first = worker.snapshots(now_ms=1000)
-    found = {each["key"]: (each["type"], each["slide"], each["itemsets"]) for each in first}
-    assert found == {"gone": ("snapshot", 3, {}), "quiet": ("snapshot", 1, {"bc": (1, 1)})}
-    assert worker.snapshots(now_ms=60_999) == []
-    assert worker.snapshots(now_ms=61_000) == first
+    assert worker.snapshots(now_ms=1000) == worker.snapshots(now_ms=60_999) == []
+    (first,) = worker.snapshots(now_ms=61_000)
+    assert (first["key"], first["slide"], first["itemsets"]) == ("quiet", 1, {"bc": (1, 1)})
     worker.restart()
-    assert worker.snapshots(now_ms=61_001) == first
+    assert worker.snapshots(now_ms=120_999) == []
+    assert worker.snapshots(now_ms=121_000) == [first]
 
 
-def test_closed_sets_that_are_switched_on_later_start_with_a_snapshot():
-    worker = Worker(job(mining={"min_support": 1, "emit": ["frequent"]}))
+def test_closed_sets_that_are_switched_on_later_start_at_once_and_need_no_past():
+    worker = Worker(job(mining={"min_support": 0.5, "emit": ["frequent"]}))
     worker.feed(baskets("a", "a"))
-    assert worker.snapshots(now_ms=0) == []
     worker.restart(job())
-    assert worker.snapshots(now_ms=0) == []
-    worker.feed(baskets("a", "a"))
-    assert [each["itemsets"] for each in worker.snapshots(now_ms=1)] == [{"a": (4, 4)}]
+    _, changes = worker.publish()
+    assert (changes["slide"], changes["from_empty"], changes["added"]) == (2, True, {"a": (2, 2)})
 
 
 def test_a_key_always_goes_to_the_same_partition_and_keeps_its_order():

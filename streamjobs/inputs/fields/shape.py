@@ -1,4 +1,4 @@
-"""The `[input]` table at work: which records count, and their items, key, time and order."""
+"""The `[input]` table at work: which records count, and their items, key, time, order and count."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Mapping
@@ -26,6 +26,7 @@ from streamjobs.inputs.fields.values import (
 from streamjobs.mining.store.rows import MAX_ITEM_BYTES, Rows
 
 SHORT_NAME = MAX_ITEM_BYTES // 4  # characters that are within the limit in any script
+MAX_COUNT = 10**12  # so that the counts of any one read add up within 64 bits
 
 
 class Rejected(NamedTuple):
@@ -50,6 +51,7 @@ class Shape:
         self.key = self._path_if_set(settings.key)
         self.time = self._path_if_set(settings.time)
         self.order = self._path_if_set(settings.transaction)
+        self.count = self._path_if_set(settings.count)
         self._times = TimeReader(settings)
         self._attributes = [self._path(text) for text in settings.attributes]
         conditions = [Condition(text, settings.decimal_comma) for text in settings.filter]
@@ -66,7 +68,8 @@ class Shape:
         """Whether the items are a top-level list that serves no other purpose."""
         if not self.items or self.items.rest or self.order or self.settings.item_separator:
             return False
-        others = [self.key, self.time, *self._attributes, *(path for path, _ in self._conditions)]
+        others = [self.key, self.time, self.count, *self._attributes]
+        others += [path for path, _ in self._conditions]
         return all(path.head != self.items.head for path in others if path)
 
     def extract(
@@ -87,6 +90,9 @@ class Shape:
         keys = self.key and sieve.read_names("key", self.key)
         orders = self.order and sieve.read_names("transaction", self.order)
         times = self.time and sieve.read("time", self.time, self._times.read_ms, 0)
+        counts = self.count and sieve.read("count", self.count, self._as_count, 1)
+        if counts:
+            sieve.wanted &= counts.array(np.int64) > 0
 
         kept, rejected = sieve.verdict()
         events = Events(
@@ -94,6 +100,7 @@ class Shape:
             times.take(kept).array(np.int64) if times else None,
             keys.take(kept).tolist() if keys else None,
             orders.take(kept).tolist() if orders else None,
+            counts.take(kept).array(np.int64) if counts else None,
         )
         return Decoded(events, kept, rejected)
 
@@ -119,6 +126,12 @@ class Shape:
             "or item_separator (--item-separator) if the text holds several items",
             "bad_item",
         )
+
+    def _as_count(self, value: Any) -> int:
+        count = as_number(value, self.settings.decimal_comma)
+        if not (0 <= count <= MAX_COUNT and count == int(count)):
+            raise refusal(value, f"not a whole number from 0 to {MAX_COUNT:,}")
+        return int(count)
 
     def _namer(self, path: FieldPath) -> Callable[[Any], list[str]]:
         """Turns an attribute's value into its items."""

@@ -47,17 +47,19 @@ def read_events(
     *,
     assemble: bool = True,
     progress: Progress = unobserved,
+    sift: Callable[[Events], Events] = lambda events: events,
 ) -> Iterator[Events]:
     """Streams the file, unless it has times or order lines: those are sorted in memory first.
 
-    With `assemble` off, order lines stay lines, for the pipeline to close as a worker would.
+    With `assemble` off, order lines stay lines, for the windows to close as a worker would.
+    `sift` sees all the events of a file that is to be sorted, and gives those to keep.
     The first record that cannot be used raises an `InputError` that names its line.
     """
     shape = Shape(settings)
     if not needs_sorting(shape):
         yield from (each.events for _, each in read_blocks(path, shape, options, progress))
     elif blocks := [each.events for _, each in read_blocks(path, shape, options) if each.events]:
-        events = Events.concat(blocks)
+        events = sift(Events.concat(blocks))
         events = (
             assembled(events) if shape.order and assemble else events.take(stream_order(events))
         )

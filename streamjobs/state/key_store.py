@@ -1,0 +1,153 @@
+"""Every key's log, in memory and as state entries.
+
+`key/<key>/0` is a key's head: its cursor and the newest bytes of its log. Once those outgrow
+`SEGMENT_BYTES`, they move to a segment, `key/<key>/1` and on, which is never rewritten. So a
+checkpoint costs what has arrived, however long the window is.
+
+A key with no segments is held as the bytes of its head, and decoded only while it is in use.
+"""
+
+from collections.abc import Iterator, Mapping
+from operator import add, le, sub
+
+import msgspec
+
+from streamjobs.errors import InputError
+from streamjobs.events import Key
+from streamjobs.state.entries import StateWriter, decode_versioned
+from streamjobs.state.key_log import Cursor, Extent, KeyLog
+
+SEGMENT_BYTES = 2048  # less would cost a trickle an entry for every few rows
+KEY_PREFIXES = (b"key/", b"global/")
+
+
+class _Brief(msgspec.Struct, array_like=True, gc=False):
+    """The start of a head."""
+
+    cursor: Cursor
+    rows: msgspec.Raw
+    marks: msgspec.Raw
+    cuts: msgspec.Raw
+    extent: Extent | None
+
+
+class _Lengths:
+    """Of each of a log's segments, and of them all."""
+
+    __slots__ = ("each", "total")
+
+    def __init__(self) -> None:
+        self.each: list[list[int]] = []
+        self.total = [0, 0, 0]
+
+    def append(self, lengths: list[int]) -> None:
+        self.each.append(lengths)
+        self.total = list(map(add, self.total, lengths))
+
+
+_decode_head = msgspec.msgpack.Decoder(KeyLog).decode
+
+
+def group_of(key: Key) -> bytes:
+    """What the names of a key's entries start with, up to the last slash."""
+    return b"global" if key is None else b"key/" + key.encode()
+
+
+class KeyStore:
+    def __init__(self) -> None:
+        self._logs: dict[Key, KeyLog | bytes] = {}
+        self._lengths: dict[Key, _Lengths] = {}  # of the keys that have segments
+        self._changed: dict[Key, KeyLog] = {}
+
+    def __len__(self) -> int:
+        return len(self._logs)
+
+    def __contains__(self, key: Key) -> bool:
+        return key in self._logs
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._logs)
+
+    def restore(self, entries: Mapping[bytes, bytes]) -> Iterator[tuple[Key, Cursor]]:
+        """Take in the keys' entries, and give each key's cursor."""
+        for name, head in entries.items():
+            if name.endswith(b"/0") and name.startswith(KEY_PREFIXES):
+                key = name[4:-2].decode() if name.startswith(b"key/") else None
+                brief = decode_versioned(head, _Brief, "a key's state")
+                self._logs[key] = self._join(key, head, entries) if brief.extent else head
+                yield key, brief.cursor
+
+    def read(self, key: Key) -> KeyLog | None:
+        """A log that the caller will not change."""
+        log = self._logs.get(key)
+        return _decode_head(log[1:]) if isinstance(log, bytes) else log
+
+    def edit(self, key: Key) -> KeyLog | None:
+        """A log whose changes go into the next checkpoint."""
+        log = self._changed.get(key)
+        if log is None and (log := self.read(key)):
+            self.add(key, log)
+        return log
+
+    def add(self, key: Key, log: KeyLog) -> None:
+        self._logs[key] = self._changed[key] = log
+
+    def remove(self, key: Key, writer: StateWriter) -> None:
+        log = self._logs.pop(key)
+        self._changed.pop(key, None)
+        self._lengths.pop(key, None)
+        extent = None if isinstance(log, bytes) else log.extent
+        for number in (0, *(range(extent.first, extent.first + extent.count) if extent else ())):
+            writer.delete(b"%b/%d" % (group_of(key), number))
+
+    def checkpoint(self, writer: StateWriter) -> None:
+        for key, log in self._changed.items():
+            group = group_of(key)
+            is_long = log.extent or log.held_bytes >= SEGMENT_BYTES
+            head = self._split(key, log, writer) if is_long else log
+            encoded = writer.put(group + b"/0", head)
+            if not log.extent:
+                self._logs[key] = encoded
+        self._changed = {}
+
+    def _split(self, key: Key, log: KeyLog, writer: StateWriter) -> KeyLog:
+        """Delete the segments that have been trimmed away, add one if it is due; give the head."""
+        extent = log.extent = log.extent or Extent(1, 0, [0, 0, 0])
+        lengths = self._lengths.get(key) or self._lengths.setdefault(key, _Lengths())
+        extent.trimmed = list(map(min, extent.trimmed, lengths.total))
+        while lengths.each and all(map(le, lengths.each[0], extent.trimmed)):
+            oldest = lengths.each.pop(0)
+            lengths.total = list(map(sub, lengths.total, oldest))
+            extent.trimmed = list(map(sub, extent.trimmed, oldest))
+            writer.delete(b"%b/%d" % (group_of(key), extent.first))
+            extent.first += 1
+
+        rows, marks, cuts = map(sub, lengths.total, extent.trimmed)
+        tails = log.rows[rows:], log.marks[marks:], log.cuts[cuts:]
+        if sum(map(len, tails)) >= SEGMENT_BYTES:
+            writer.put(b"%b/%d" % (group_of(key), extent.first + len(lengths.each)), tails)
+            lengths.append(list(map(len, tails)))
+            tails = bytearray(), bytearray(), bytearray()
+        extent.count = len(lengths.each)
+        if not extent.count:
+            log.extent = None
+            del self._lengths[key]
+        return KeyLog(log.cursor, *tails, log.extent)
+
+    def _join(self, key: Key, head: bytes, entries: Mapping[bytes, bytes]) -> KeyLog:
+        log: KeyLog = _decode_head(head[1:])
+        assert log.extent
+        lengths = self._lengths[key] = _Lengths()
+        joined = bytearray(), bytearray(), bytearray()
+        for number in range(log.extent.first, log.extent.first + log.extent.count):
+            if (encoded := entries.get(b"%b/%d" % (group_of(key), number))) is None:
+                raise InputError(f"the stored state of the key {key!r} is incomplete")
+            segment = decode_versioned(encoded, tuple[bytes, bytes, bytes], "a key's state")
+            lengths.append(list(map(len, segment)))
+            for whole, part in zip(joined, segment, strict=True):
+                whole += part
+        tails = log.rows, log.marks, log.cuts
+        for whole, trimmed, tail in zip(joined, log.extent.trimmed, tails, strict=True):
+            del whole[:trimmed]
+            whole += tail
+        return KeyLog(log.cursor, *joined, log.extent)

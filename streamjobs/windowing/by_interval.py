@@ -1,0 +1,130 @@
+"""Batches that are the intervals of event time.
+
+A row is mined when the interval of its arrival closes, and belongs to the interval of its own time.
+
+                 start                       end
+                   │   10    │   20    │   30 │
+    own time       ●     ◌◀────────────────┐  │     a straggler takes the weight of interval 10,
+    arrival        ●                       ◌  │     from the slide that closes interval 30 on
+"""
+
+import numpy as np
+
+from streamjobs.config import JobConfig
+from streamjobs.events import END_OF_TIME, Events, Int64s
+from streamjobs.state.key_log import KeyLog, Marks
+from streamjobs.windowing.batching import Batch, Move, extremes, first_arrival_ms, first_waiting
+from streamjobs.windowing.intervals import end_of, horizon, start_of
+
+
+class ByInterval:
+    """A cut is the rows that arrived in one interval. It goes once all of them have expired."""
+
+    def __init__(self, config: JobConfig) -> None:
+        assert config.batch.period_ms
+        self._config, self._window = config, config.window
+        self._period_ms = config.batch.period_ms
+        self._has_alerts = "alerts" in config.mining.emit
+
+    def note_arrivals(self, log: KeyLog, marks: Marks) -> None:
+        """Intervals age out by themselves, so no key falls idle."""
+
+    def next_batch(self, log: KeyLog, watermark_ms: int, has_ended: bool) -> Batch | int:
+        cursor, period_ms = log.cursor, self._period_ms
+        end_ms = end_of(first_arrival_ms(log), period_ms) if cursor.waiting else END_OF_TIME
+        if cursor.end_ms is not None:
+            end_ms = max(end_ms, next_ms := cursor.end_ms + period_ms)
+            if log.cuts and end_ms > next_ms:
+                end_ms = min(end_ms, max(self._next_change_ms(log), next_ms))
+        if watermark_ms < end_ms:
+            return end_ms
+        return Batch("interval", *first_waiting(log, before_ms=end_ms), end_ms)
+
+    def advance(self, log: KeyLog, batch: Batch) -> Move:
+        cursor, cut, end_ms, period_ms = log.cursor, batch.cut, batch.end_ms, self._period_ms
+        was_start_ms, was_end_ms = cursor.start_ms, cursor.end_ms
+        floor_ms = cursor.floor_ms = self._floor_ms(log, end_ms)
+        late, oldest_ms = None, min(cut.first_ms, end_ms - period_ms)
+        if oldest_ms < floor_ms:
+            events = log.waiting_events(cut)
+            is_late = events.times < floor_ms
+            late = events.where(is_late)
+            oldest_ms = int(events.times[~is_late].min(initial=end_ms - period_ms))
+        # A sliding window that was aged out by empty intervals still has them as its batches.
+        if was_start_ms is not None and (log.cuts or (cursor.slide and not self._window.landmark)):
+            oldest_ms = min(oldest_ms, was_start_ms)
+        cursor.start_ms = start_ms = max(floor_ms, start_of(oldest_ms, period_ms))
+        cursor.end_ms = end_ms
+
+        was_empty = not log.cuts
+        if cut.rows:
+            log.add_cut(cut, batch.transactions)
+        self._drop_expired(log)
+        counted = cut.last_ms >= start_ms
+        if was_empty or was_end_ms is None or start_ms >= was_end_ms:
+            cursor.is_full = False
+            return Move(True, self.batches(log), counted, late)
+        return Move(False, (end_ms - was_end_ms) // period_ms, counted, late)
+
+    def refit(self, log: KeyLog) -> None:
+        cursor, excess = log.cursor, self.batches(log) - self._window.most_batches
+        if excess > 0 and cursor.start_ms is not None and not self._window.is_endless:
+            cursor.floor_ms = cursor.start_ms = cursor.start_ms + excess * self._period_ms
+            self._drop_expired(log)
+
+    def batches(self, log: KeyLog) -> int:
+        return ((log.cursor.end_ms or 0) - (log.cursor.start_ms or 0)) // self._period_ms
+
+    def ages(self, log: KeyLog, events: Events) -> Int64s:
+        start_ms, end_ms = log.cursor.start_ms or 0, log.cursor.end_ms or 0
+        return np.where(events.times < start_ms, -1, (end_ms - 1 - events.times) // self._period_ms)
+
+    def forgotten_ms(self, times_ms: Int64s, arrivals_ms: Int64s) -> Int64s:
+        window, period_ms = self._window, self._period_ms
+        if window.reset_interval_ms:
+            last_ms = end_of(times_ms, period_ms) - 1
+            return end_of(end_of(last_ms, window.reset_interval_ms), period_ms)
+        if window.is_endless:
+            return np.full(len(times_ms), END_OF_TIME)
+        return end_of(times_ms, period_ms) + window.most_batches * period_ms
+
+    def _floor_ms(self, log: KeyLog, end_ms: int) -> int:
+        cursor, every = log.cursor, self._window.reset_every
+        floor_ms = max(cursor.floor_ms, horizon(end_ms, self._config))
+        if not (self._window.landmark and log.cuts) or cursor.start_ms is None:
+            return floor_ms
+        # A landmark window goes whole or not at all.
+        newest_ms = end_ms - self._period_ms
+        if floor_ms == newest_ms or (every and end_ms - cursor.start_ms > every * self._period_ms):
+            return newest_ms
+        return cursor.start_ms if every else min(floor_ms, cursor.start_ms)
+
+    def _drop_expired(self, log: KeyLog) -> None:
+        while log.cuts and log.oldest_cut().last_ms < (log.cursor.start_ms or 0):
+            log.drop_oldest_cut()
+
+    def _next_change_ms(self, log: KeyLog) -> int:
+        """The end of the first interval that could change a result or an alert by being empty."""
+        config, window, period_ms = self._config, self._window, self._period_ms
+        start_ms, end_ms = log.cursor.start_ms or 0, log.cursor.end_ms or 0
+        if config.publishes_every_interval:
+            return end_ms
+        first_ms, last_ms = extremes(log)
+        newest_age = (end_ms - 1 - last_ms) // period_ms
+        if not window.schedule.uniform and newest_age < len(window.schedule.weights):
+            return end_ms
+        if self._has_alerts and (
+            log.cursor.incidents
+            or newest_age < config.alerts.recent_batches
+            or self.batches(log) < config.warm_up
+        ):
+            return end_ms
+        if not window.landmark:
+            return end_of(first_ms, period_ms) + window.most_batches * period_ms
+        change_ms = END_OF_TIME
+        if window.reset_every:
+            change_ms = start_ms + (window.reset_every + 1) * period_ms
+        if window.reset_interval_ms:
+            reset_ms = end_of(end_ms - 1, window.reset_interval_ms)
+            change_ms = min(change_ms, end_of(reset_ms, period_ms))
+        return change_ms

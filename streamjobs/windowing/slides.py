@@ -1,0 +1,52 @@
+"""What the windows give out."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from streamjobs.alerts.detector import Alert
+from streamjobs.events import Events, Key
+from streamjobs.mining.results import Itemsets, Slide, WindowSize
+from streamjobs.windowing.batching import Trigger
+
+Refusal = Literal["late", "stray", "too_many_keys", "window_full", "other_settings"]
+REFUSALS: dict[Refusal, str] = {
+    "late": "its time is before the whole window",
+    "stray": "its time is far from those of the events around it",
+    "too_many_keys": "its key is new, and its partition already has state.max_keys keys",
+    "window_full": "its key's window is at window.max_memory_mb, or its weight would overflow",
+    "other_settings": "a worker read it with another input.key, input.transaction or [batch]",
+}
+
+EMPTY = WindowSize(0, 0, 0.0)
+
+
+class Stamp(Struct, gc=False):
+    """Which slide of which key, and what its window covers."""
+
+    key: Key
+    number: int
+    window: WindowSize
+    start_ms: int | None
+    end_ms: int | None
+
+
+class KeyedSlide(Stamp, gc=False):
+    slide: Slide
+    trigger: Trigger
+    from_empty: bool  # no closed set of an earlier slide still stands
+    alerts: Sequence[Alert] = ()  # those that fired or resolved
+    update_seconds: float = 0.0
+    mine_seconds: float = 0.0
+
+
+class KeyedSnapshot(Stamp, gc=False):
+    closed: Itemsets | None  # None: the window is empty
+
+
+class Refused(NamedTuple):
+    """Events that count in no window."""
+
+    reason: Refusal
+    events: Events

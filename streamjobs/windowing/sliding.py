@@ -1,0 +1,163 @@
+"""One step of one key: its next batch or its new settings, mined, and published if it is news."""
+
+import time
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
+
+from streamjobs.alerts.detector import Alert, Detector
+from streamjobs.config import JobConfig
+from streamjobs.errors import LimitError
+from streamjobs.events import Key
+from streamjobs.mining.miner import Miner
+from streamjobs.mining.results import Result, Slide, WindowSize
+from streamjobs.state.key_log import KeyLog, Sizes
+from streamjobs.state.settings import Settings
+from streamjobs.windowing.batching import Batch, Batching, Trigger
+from streamjobs.windowing.miners import Mined, Miners, enter, fill
+from streamjobs.windowing.slides import EMPTY, KeyedSlide, KeyedSnapshot, Refused
+
+_LISTED_OUTPUTS = ("frequent", "closed", "rules")
+
+
+class Sliding:
+    def __init__(
+        self, config: JobConfig, batching: Batching, settings: Settings, refused: list[Refused]
+    ) -> None:
+        self._config, self._batching, self._settings = config, batching, settings
+        self._refused = refused
+        self._miners = Miners()
+        self._detector = Detector(config) if "alerts" in config.mining.emit else None
+
+    def slide(self, key: Key, log: KeyLog, batch: Batch) -> KeyedSlide | None:
+        started = time.perf_counter()
+        from_empty = not log.cuts
+        mined = self._miners.get(key) or self._build(log, self._settings)
+        miner, before = mined.miner, mined.result
+        events = log.waiting_events(batch.cut)
+        move = self._batching.advance(log, batch)
+        if move.late:
+            keys = None if key is None else [key] * len(move.late)
+            self._refused.append(Refused("late", replace(move.late, keys=keys)))
+        if from_empty and not log.cuts:
+            return None
+        if move.was_cleared:
+            miner.clear()
+        if self._config.batch.period_ms:
+            enter(miner, events, self._batching.ages(log, events), move.batches)
+        else:
+            miner.add(events.rows, events.counts)
+        if self._config.window.landmark:
+            self._check_memory(key, log, miner)
+
+        updated = time.perf_counter()
+        slide = mined.result = miner.mine()
+        alerts = self._alerts(log, miner)
+        self._miners.keep(key, mined, log)
+        is_due = move.counted or self._config.publishes_every_interval or not log.cuts
+        if not (is_due or alerts or _differ(before, slide)):
+            log.cursor.sizes = _sizes_of(slide)
+            return None
+        keyed = self._publish(key, log, slide, batch.trigger, from_empty)
+        keyed.alerts, keyed.update_seconds = alerts, updated - started
+        keyed.mine_seconds = time.perf_counter() - updated
+        return keyed
+
+    def resettle(self, key: Key, log: KeyLog, old: Settings) -> KeyedSlide | None:
+        """Mine the same window with the job's settings, in place of those that it had."""
+        log.cursor.is_full = False
+        if not self._detector:
+            log.cursor.incidents = ()
+        if not log.cuts or old.mines_like(self._settings):
+            self._batching.refit(log)
+            return None
+        mined = self._build(log, old)
+        before = mined.result
+        self._batching.refit(log)
+        mined.miner.reconfigure(self._settings.model, self._settings.criteria)
+        slide = mined.result = fill(mined.miner, log, self._batching).mine()
+        alerts = () if log.cuts else self._alerts(log, mined.miner)
+        self._miners.keep(key, mined, log)
+        if _frame(before) == _frame(slide) and not _differ(before, slide):
+            log.cursor.sizes = _sizes_of(slide)
+            return None
+        keyed = self._publish(key, log, slide, "settings", "closed" not in before.outputs)
+        keyed.alerts = alerts
+        return keyed
+
+    def miner(self, key: Key, log: KeyLog) -> Miner:
+        """A miner of the key's window that is the caller's own."""
+        if mined := self._miners.get(key):
+            return mined.miner.copy()
+        self._batching.refit(log := deepcopy(log))  # the key may not have met the settings yet
+        return self._build(log, self._settings).miner
+
+    def snapshot(self, key: Key, log: KeyLog) -> KeyedSnapshot:
+        cursor, result = (
+            log.cursor,
+            (self._miners.get(key) or self._build(log, self._settings)).result,
+        )
+        size = self._size(log, result.window) if log.cuts else EMPTY
+        closed = result.outputs.get("closed")
+        return KeyedSnapshot(key, cursor.slide, size, cursor.start_ms, cursor.end_ms, closed)
+
+    def _size(self, log: KeyLog, size: WindowSize) -> WindowSize:
+        """A miner is not told of every empty batch of a long landmark window."""
+        if self._config.window.landmark and self._config.batch.period_ms:
+            return size._replace(batches=self._batching.batches(log))
+        return size
+
+    def _publish(
+        self, key: Key, log: KeyLog, slide: Slide, trigger: Trigger, from_empty: bool
+    ) -> KeyedSlide:
+        cursor = log.cursor
+        cursor.slide, cursor.sizes = cursor.slide + 1, _sizes_of(slide)
+        stamp = key, cursor.slide, self._size(log, slide.window)
+        return KeyedSlide(*stamp, cursor.start_ms, cursor.end_ms, slide, trigger, from_empty)
+
+    def _build(self, log: KeyLog, settings: Settings) -> Mined:
+        """Mines the window as it stands, so that the next changes are against that."""
+        miner = Miner.of(settings.model, settings.criteria)
+        return Mined(miner, fill(miner, log, self._batching).mine() if log.cuts else _NOTHING)
+
+    def _alerts(self, log: KeyLog, miner: Miner) -> Sequence[Alert]:
+        if not (detector := self._detector):
+            return ()
+        detector.incidents = list(log.cursor.incidents)
+        alerts = detector.slide(miner, log.cursor.slide + 1)
+        log.cursor.incidents = tuple(detector.incidents)
+        return alerts
+
+    def _check_memory(self, key: Key, log: KeyLog, miner: Miner) -> None:
+        """A full window takes no more. Where it is the only one, that stops the job instead."""
+        limit_mb = self._config.window.max_memory_mb
+        log.cursor.is_full = log.held_bytes + miner.held_bytes > limit_mb << 20
+        if log.cursor.is_full and key is None:
+            raise LimitError(
+                f"the landmark window has reached max_memory_mb = {limit_mb}; "
+                "raise it, or set reset_every"
+            )
+
+
+_NOTHING = Result(EMPTY, {})
+
+
+def _sizes_of(result: Result) -> Sizes:
+    outputs = result.outputs
+    return Sizes(result.window.transactions, *[len(outputs.get(n, ())) for n in _LISTED_OUTPUTS])
+
+
+def _frame(result: Result) -> list[object]:
+    """What records say beside their lists."""
+    outputs = [result.outputs[name] for name in _LISTED_OUTPUTS if name in result.outputs]
+    return [result.window, *((each.threshold, each.truncated) for each in outputs)]
+
+
+def _differ(before: Result, after: Slide) -> bool:
+    """Whether any output lists anything else."""
+    if before.outputs.keys() != after.outputs.keys() or any(after.outputs.get("changes", ())):
+        return True
+    pairs = [
+        (before.outputs[n], after.outputs[n]) for n in ("frequent", "rules") if n in after.outputs
+    ]
+    return any(len(old) != len(new) or set(old) != set(new) for old, new in pairs)
