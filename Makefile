@@ -1,15 +1,21 @@
 PYTHON ?= python3
 ONLY ?= batch_slides single_slides rules limits formats kafka_throughput
 BIN := .venv/bin
+INTERPRETED := $(addprefix tests/mining/test_,papers.py against_brute_force.py methods.py)
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test installs lint setup lock broker chaos bench
+.PHONY: demo test kernels installs lint setup lock broker chaos bench
 
 demo: .venv/runtime ## Run the whole job on an embedded broker
 	$(BIN)/streamjobs demo $(ARGS)
 
 test: lint ## Run lint, types and all tests
 	$(BIN)/pytest $(ARGS)
+	$(if $(ARGS),,$(MAKE) --no-print-directory kernels)
+
+kernels: setup ## Run the mining tests with every index checked, and a few with the JIT off
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/mining --seeds 5 -k "not memory"
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest $(INTERPRETED) --seeds 1
 
 broker: .venv/runtime ## Serve Apache Kafka on 127.0.0.1:9092; needs Java 17 and Maven
 	$(BIN)/python -m tests.support.broker

@@ -1,12 +1,16 @@
 """Queries, start-up, and how time and memory grow."""
 
 import os
+import random
 import subprocess
 import sys
 import tempfile
+import time
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import fmean
+
+import numpy as np
 
 from benchmarks import datasets, report
 from benchmarks.peer import TARGETS, PeerWindow, collector_off, timed
@@ -92,6 +96,58 @@ def budget():
         report.row(name, seconds, len(slide.frequent), len(slide.closed))
 
 
+def counted():
+    def first_slide(counts):
+        return timed(Miner(batches=1, min_support=0.002).push, batch, counts)[0]
+
+    batch, rng = next(retail_batches(50_000)), random.Random(0)
+    title = f"Counted rows: 50,000 of {datasets.label('retail')} at 0.002"
+    report.heading(title, "counts", "push, ms", "ratio to none")
+    times = {
+        name: min(first_slide(counts) for _ in range(RUNS))
+        for name, counts in [
+            ("none", None),
+            ("1", np.full(len(batch), 1)),
+            ("2", np.full(len(batch), 2)),
+            ("a billion", np.full(len(batch), 10**9)),
+            ("all different, up to a billion", np.array(rng.sample(range(10**9), len(batch)))),
+        ]
+    }
+    for name, seconds in times.items():
+        report.row(name, 1000 * seconds, seconds / times["none"])
+
+
+def near_identical_slides(gaps, among):
+    """The CPU seconds of two slides with their records' lists, megabytes, and the closed sets."""
+
+    def run():
+        for batch in batches:
+            start = time.process_time()
+            slide = miner.push(batch)
+            for itemsets in (slide.frequent, *slide.changes):
+                itemsets.pack()
+            seconds.append(time.process_time() - start)
+
+    def basket():
+        lacking = set(rng.sample(names[:among], gaps))
+        return [name for name in names if name not in lacking]
+
+    rng, names, seconds = random.Random(0), [f"item {n}" for n in range(1000)], []
+    batches = [[basket() for _ in range(1000)] for _ in range(2)]
+    miner = Miner(batches=1, min_support=0.01, max_itemsets=None)
+    warm_up()
+    megabytes = report.megabytes_added(run)
+    return *seconds, megabytes, len(miner.closed)
+
+
+def near_identical():
+    title = "1,000 near-identical baskets of 1,000 items, with a job's default budget"
+    report.heading(title, "each lacks", "first slide, CPU s", "the next", "peak MB", "closed")
+    for gaps, among in [(1, 1000), (3, 1000), (10, 1000), (50, 1000), (2, 200)]:
+        figures = report.in_new_process(near_identical_slides, gaps, among)
+        report.row(f"{gaps} of {among:,}", *figures)
+
+
 def start_up():
     def seconds(*arguments, **environment):
         command = [Path(sys.executable).with_name("streamjobs"), *arguments]
@@ -109,6 +165,6 @@ def start_up():
 
 if __name__ == "__main__":
     warm_up()
-    for part in (query, growth, budget, start_up):
+    for part in (query, growth, budget, counted, near_identical, start_up):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -24,6 +24,8 @@ WARM_UP_BATCHES = 10  # unless the window is shorter
 
 
 class Share(msgspec.Struct, frozen=True):
+    """A set's count among so many transactions."""
+
     count: int
     transactions: int
 
@@ -43,6 +45,8 @@ class Alert(msgspec.Struct, frozen=True):
 
 
 class Incident(msgspec.Struct, array_like=True):
+    """An alert that is firing."""
+
     alert: Alert  # as it fired
     calm_slides: int = 0
 

@@ -27,6 +27,8 @@ MAX_RUNS = 200  # of batches, among which a baseline's spread is measured
 
 
 class Rise(NamedTuple):
+    """A set whose share has risen."""
+
     items: Items
     folded: int  # the other sets that rose only because of this one
 

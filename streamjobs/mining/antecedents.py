@@ -41,7 +41,7 @@ def find_antecedents(
         whole, start, end = subsets[row], node["start"], node["start"] + node["length"]
         whole["start"], whole["length"], whole["skipped"], whole["key"] = start, end - start, end, 0
         for cell in range(start, end):
-            whole["key"] += item_key(items[cell])
+            whole["key"] += np.uint32(item_key(items[cell]))
         slots[_slot_of(slots, subsets, items, row)] = row + 1
 
     cells, hidden = np.empty(len(items), np.int64), np.empty(most_hidden, np.int64)
@@ -54,7 +54,7 @@ def find_antecedents(
                 continue
             rest = subsets[known]
             rest["start"], rest["length"] = whole["start"], whole["length"] - 1
-            rest["skipped"], rest["key"] = cell, whole["key"] - item_key(items[cell])
+            rest["skipped"], rest["key"] = cell, np.uint32(whole["key"] - item_key(items[cell]))
             slot = _slot_of(slots, subsets, items, known)
             if not slots[slot]:
                 hidden[known - len(nodes)] = rules

@@ -164,6 +164,7 @@ class Miner:
 
     @property
     def window(self) -> WindowSize:
+        """The totals of the window as it is now, mined or not."""
         return self._problem().size
 
     @property

@@ -75,6 +75,7 @@ class WindowModel:
 
     @cached_property
     def schedule(self) -> Schedule:
+        """The weights, as integers."""
         tiers = self._tiers()
         if not 0 < sum(span for span, _ in tiers) <= MAX_BATCHES:
             raise SettingsError(f"a window has from 1 to {MAX_BATCHES:,} batches")
@@ -169,14 +170,17 @@ class Criteria:
 
     @cached_property
     def min_ratio(self) -> Fraction:
+        """`min_support`, exactly."""
         return Fraction(_decimal(self.min_support, "min_support"))
 
     @cached_property
     def least_confidence(self) -> Fraction:
+        """`min_confidence`, exactly."""
         return Fraction(_decimal(self.min_confidence, "min_confidence"))
 
     @cached_property
     def least_lift(self) -> Fraction:
+        """`min_lift`, exactly."""
         return Fraction(_decimal(self.min_lift, "min_lift"))
 
     @cached_property

@@ -126,6 +126,7 @@ def items_size(vocabulary: Vocabulary, items: Int32s, start: int, end: int) -> i
 def write_items(
     vocabulary: Vocabulary, items: Int32s, start: int, end: int, data: Bytes, at: int
 ) -> int:
+    """Write some items as an array of text; return where it ends."""
     at = messagepack.write_array(data, at, end - start)
     for place in range(np.uint32(start), np.uint32(end)):
         entry = vocabulary.entries[np.uint32(items[place])]

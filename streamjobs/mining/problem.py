@@ -83,9 +83,11 @@ class Problem:
 
     @cached_property
     def single_goals(self) -> dict[str, Goal]:
+        """For each output, a goal that wants only that one."""
         return {output: self.goal((output,)) for output in self.criteria.mined}
 
     def goal(self, outputs: Sequence[str], max_work: int = NEVER, floor: int = 0) -> Goal:
+        """What to search for, at the problem's own floor unless another is given."""
         criteria, floor = self.criteria, floor or self.floor
         return Goal(
             frequent_floor=floor if "frequent" in outputs else NEVER,
@@ -98,10 +100,12 @@ class Problem:
         )
 
     def shaping(self) -> Shaping:
+        """The excluded and the required items, by their ids of now."""
         exclude, require = self.criteria.exclude, self.criteria.require
         return Shaping(self.ids(exclude), self.ids(require)) if exclude or require else _UNSHAPED
 
     def reading(self, floor: int, truncated: bool = False) -> Reading:
+        """How to read an output that has this floor."""
         threshold = self._threshold if floor == self.floor else self._as_support(floor)
         return Reading(self._window.vocabulary, *self._unit, threshold, truncated)
 
@@ -129,5 +133,6 @@ class Problem:
         return supports
 
     def ids(self, items: Sequence[str | int]) -> Int32s:
+        """The ids of some items; -1 for those that the window does not have."""
         rows = Rows.of([[item] for item in items])
         return look_up(self._window.vocabulary, rows.data, rows.offsets)[0]

@@ -68,6 +68,7 @@ class Itemsets(Sequence[Itemset]):
 
     @property
     def nodes(self) -> Nodes:
+        """The sets as the search left them, several to a node."""
         return self._nodes if isinstance(self._nodes, Nodes) else self._nodes()
 
     @cached_property
@@ -77,13 +78,16 @@ class Itemsets(Sequence[Itemset]):
 
     @property
     def counts(self) -> Int64s:
+        """Each set's count, in this sequence's order."""
         return self.table.nodes["count"]
 
     @property
     def supports(self) -> Floats:
+        """Each set's support, in this sequence's order."""
         return self.reading.supports(self.table.nodes["support"])
 
     def take(self, indices: ArrayLike) -> "Itemsets":
+        """Those at these indices, with the same threshold."""
         rows = np.arange(self._size, dtype=np.int32)[np.asarray(indices, np.intp)]
         return Itemsets(len(rows), Nodes(self.table, rows), self.reading)
 
@@ -163,6 +167,7 @@ class RuleList(Sequence[Rule]):
         self.threshold, self.truncated = threshold, truncated
 
     def take(self, indices: slice | NDArray[Any]) -> "RuleList":
+        """Those at these indices, with the same threshold."""
         columns = RuleColumns._make(
             np.ascontiguousarray(column[indices]) for column in self._columns
         )
@@ -218,6 +223,8 @@ class ClosedChanges(NamedTuple):
 
 
 class WindowSize(NamedTuple):
+    """A window's batches, its transactions, and the weight of those."""
+
     batches: int
     transactions: int
     weight: float
@@ -233,16 +240,19 @@ class Result:
 
     @property
     def frequent(self) -> Itemsets:
+        """The frequent sets."""
         frequent: Itemsets = self._output("frequent")
         return frequent
 
     @property
     def closed(self) -> Itemsets:
+        """The closed sets."""
         closed: Itemsets = self._output("closed")
         return closed
 
     @property
     def rules(self) -> RuleList:
+        """The association rules."""
         rules: RuleList = self._output("rules")
         return rules
 
@@ -263,5 +273,6 @@ class Slide(Result):
 
     @property
     def changes(self) -> ClosedChanges:
+        """What this slide did to the closed sets."""
         changes: ClosedChanges = self._output("changes", emit="closed")
         return changes

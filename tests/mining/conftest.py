@@ -10,6 +10,18 @@ from streamjobs.mining.methods.ledger import Ledger
 from streamjobs.mining.search import bounds, matrix, passes
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seeds", type=int, help="run only so many seeds of each seeded test")
+
+
+def pytest_collection_modifyitems(config, items):
+    def seed(item):
+        return item.callspec.params.get("seed", 0) if hasattr(item, "callspec") else 0
+
+    if seeds := config.getoption("seeds", None):
+        items[:] = [item for item in items if seed(item) < seeds]
+
+
 @pytest.fixture
 def rng(request, monkeypatch):
     """A seeded generator, which also picks the choices that should never affect a result."""

@@ -83,6 +83,17 @@ def test_unusable_counts_are_refused_and_change_nothing(counts, error, cause, ca
     assert (slide.window.batches, slide.closed) == (1, [(("a",), 2**61, 2**61)])
 
 
+def test_a_long_array_of_counts_is_checked_as_a_list_is():
+    miner, batch = Miner(batches=1, min_support=0), [[n % 2] for n in range(200)]
+    assert miner.push(batch, np.array([0, 9, 200, 9] * 100, "u1")[::2]).closed == [
+        (("1",), 20_000, 20_000)
+    ]
+    with pytest.raises(InputError, match="transaction 1: a count"):
+        miner.push(batch, np.arange(200) - 1)
+    with pytest.raises(LimitError, match="overflow"):
+        miner.push(batch, np.full(200, 2**63, "u8"))
+
+
 def test_a_weighted_total_past_64_bits_is_refused_also_when_an_empty_batch_brings_it():
     miner = Miner(weights=[1, 8], min_support=0)
     miner.push([["a"]], [2**61])

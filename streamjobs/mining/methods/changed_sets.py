@@ -72,6 +72,8 @@ class RowSpan(NamedTuple):
 
 
 class Source(NamedTuple):
+    """What the search reads of a `WindowLog`."""
+
     entries: Records
     rows: IdRows
     counts: Int64s
@@ -103,7 +105,7 @@ def _count_of(source: Source, row: int) -> int:
 @inline
 def _may_reach(source: Source, item: int, count: int) -> bool:
     """Whether an item may be in so many transactions. The vocabulary counts only rows."""
-    reaches = source.entries[item]["count"] + source.span.surplus >= count
+    reaches = np.int64(source.entries[item]["count"]) + source.span.surplus >= count
     return bool(reaches and source.chains.roles[item] != EXCLUDED)
 
 
@@ -119,7 +121,7 @@ def _link(log: IdRows, chains: Chains, start: int, stop: int) -> None:
                 cell = chains.cells[place]
                 cell["bits"], cell["word"], cell["older"] = 0, row >> 6, newest
                 newest = chains.newest[item] = place
-            chains.cells[newest]["bits"] |= 1 << (row & 63)
+            chains.cells[newest]["bits"] |= bitsets.bit(row)
         chains.signatures[row]["once"], chains.signatures[row]["twice"] = once, twice
 
 
@@ -239,7 +241,12 @@ def _record_if_unique(
     for other in shared.nodes:
         longest = max(longest, other["length"])
     if length > longest and goal.min_length <= length <= goal.max_length:
-        node["start"], node["length"], node["optional"], node["key"] = start, length, 0, key
+        node["start"], node["length"], node["optional"], node["key"] = (
+            start,
+            length,
+            0,
+            np.uint32(key),
+        )
         node["count"] = _count_of(source, row) * (row >= source.span.first)
         cursor["nodes"] += 1
         cursor["cells"] += length
@@ -291,7 +298,7 @@ def _add_bitset(source: Source, space: Projection, row: int, item: int) -> None:
 def _rows_in(word: int, start: int, stop: int) -> int:
     """The bits of a word that stand for rows from `start` up to `stop`."""
     low, high = max(start - 64 * word, 0), min(stop - 64 * word, 64)
-    return (-1 << low) & ~(-2 << high - 1) if low < high else 0
+    return -bitsets.bit(low) & ~(-bitsets.bit(high - 1) << 1) if low < high else 0
 
 
 @inline

@@ -42,6 +42,8 @@ SURE_COUNT = 100  # at the threshold; a longer stretch would not lessen the nois
 
 
 class Stretch(NamedTuple):
+    """A run of batches that was mined as one."""
+
     batches: int
     bar: int  # every set with this count in the stretch is in the ledger
 
@@ -51,6 +53,8 @@ class Overflow(Exception):
 
 
 class Ledger:
+    """The per-batch counts of a window's nearly frequent sets. It must see every slide."""
+
     def __init__(self, window: WindowLog) -> None:
         self._window, self._vocabulary = window, window.vocabulary
         self._effort = Effort()
@@ -262,7 +266,7 @@ def _mark_open(
         last = shorter["length"] = copy_items(table, node, subset.items, 0) - 1
         for place in range(last, -1, -1):
             subset.items[place], subset.items[last] = subset.items[last], subset.items[place]
-            shorter["key"] = node["key"] - item_key(subset.items[last])
+            shorter["key"] = np.uint32(node["key"] - item_key(subset.items[last]))
             held = slots[find(slots, table, subset, shorter, marks)] - 1
             if held >= 0 and table.nodes[held]["count"] == node["count"]:
                 table.nodes[held]["kind"] = OPEN

@@ -82,7 +82,7 @@ class Tally:
         )
         if fitted:
             self._history.append(changes)
-            self._history_size += 3 * max(len(sets.nodes), len(changes)) + 50
+            self._history_size += 3 * (len(sets.nodes) + len(changes)) + 50
         else:
             more = len(sets.nodes), int(sets.nodes["length"].sum())
             self._load(select(self.snapshot()()), int(self._store.totals["floor"][0]), items, *more)
@@ -123,9 +123,18 @@ def _present(store: _Store, history: list[Records], applied: int) -> Nodes:
 
 
 def _changed(table: NodeTable, changes: Records, kind: int) -> Nodes:
-    chosen = changes["kind"] == kind
-    counts = changes["was" if kind == _REMOVED else "now"][chosen]
-    return Nodes(table, changes["row"][chosen], counts)
+    return Nodes(table, *_of_kind(changes, kind))
+
+
+@direct
+@kernel
+def _of_kind(changes: Records, kind: int) -> tuple[Int32s, Int64s]:
+    """The rows, and their counts: for removed sets, the earlier ones."""
+    rows, counts, found = np.empty(len(changes), np.int32), np.empty(len(changes), np.int64), 0
+    for change in changes:
+        rows[found], counts[found] = change["row"], change["now"] or change["was"]
+        found += change["kind"] == kind
+    return rows[:found], counts[:found]
 
 
 @kernel

@@ -39,19 +39,28 @@ def new_words(words: int) -> Int64s:
 
 
 @inline
+def bit(position: int) -> int:
+    """The word that has only this position's bit."""
+    return int64(1) << (position & 63)  # type: ignore[no-any-return]
+
+
+@inline
 def words_for(bits: int) -> int:
+    """The words of a bitset with so many bits: whole vectors."""
     return (bits + VECTOR_BITS - 1) // VECTOR_BITS * LANES
 
 
 @inline
 def clear(bits: Int64s, start: int, end: int) -> None:
+    """Zero the whole vectors from one word up to another."""
     for word in range(start, end, LANES):
         intrinsics.store_lanes(bits, word, intrinsics.repeated(0))
 
 
 @inline
 def add(bits: Int64s, at: int, position: int) -> None:
-    bits[np.uint64(at + (position >> 6))] |= 1 << (position & 63)
+    """Set a position of the plain bitset that starts at word `at`."""
+    bits[np.uint64(at + (position >> 6))] |= bit(position)
 
 
 @inline
@@ -59,7 +68,7 @@ def add_rising(bits: Int64s, at: int, positions: Int32s) -> None:
     """Fill a cleared bitset. The word is built in a register, so no store waits for the last."""
     word = last = 0
     for position in positions:
-        word = word * (position >> 6 == last) | 1 << (position & 63)
+        word = word * (position >> 6 == last) | bit(position)
         last = position >> 6
         bits[np.uint64(at + last)] = word
 
@@ -120,6 +129,7 @@ def _counted_overlap(
 
 @inline
 def is_subset(own: Sparse, plain: Int64s, at: int) -> bool:
+    """Whether the plain bitset has all of these transactions."""
     for vector in range(own.start, own.stop):
         other = load_lanes(plain, at + own.words[np.uint64(vector)])
         if intrinsics.has_bits(intrinsics.without(load_lanes(own.bits, LANES * vector), other)):
@@ -131,7 +141,7 @@ def is_subset(own: Sparse, plain: Int64s, at: int) -> bool:
 def next_place(own: Sparse, after: int) -> int:
     """The first place past this one that is set, or -1. Start with -1."""
     place = max(after + 1, own.start * VECTOR_BITS)
-    mask = -1 << (place & 63)
+    mask = -bit(place)
     for word in range(place >> 6, own.stop * LANES):
         bits = own.bits[np.uint64(word)] & mask
         if bits:
@@ -142,6 +152,7 @@ def next_place(own: Sparse, after: int) -> int:
 
 @inline
 def last_place(own: Sparse) -> int:
+    """The highest place that is set. There must be one."""
     word = own.stop * LANES - 1
     while own.bits[word] == 0:
         word -= 1
@@ -150,4 +161,5 @@ def last_place(own: Sparse) -> int:
 
 @inline
 def position_of(own: Sparse, place: int) -> int:
+    """The position in a plain bitset that a place stands for."""
     return int(64 * own.words[np.uint64(place // VECTOR_BITS)] + (place & VECTOR_BITS - 1))

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 8  # 64-bit words in a vector
+from streamjobs.mining.native import interpreted
+
+LANES = interpreted.LANES
 LONG_LOOP = 500_000  # steps, which take a few milliseconds
 
 _WORD = ir.IntType(64)
@@ -133,3 +135,6 @@ plus = _lanewise(lambda builder, left, right: builder.add(left, right))
 times = _lanewise(lambda builder, left, right: builder.mul(left, right))
 both = _lanewise(lambda builder, left, right: builder.and_(left, right))
 without = _lanewise(lambda builder, left, right: builder.and_(left, builder.not_(right)))
+
+if config.DISABLE_JIT:
+    globals().update(interpreted.INTRINSICS)

@@ -100,6 +100,8 @@ def cache_folder() -> str:
 
 
 def _cached(function: Function, **options: bool) -> Function:
+    if numba.config.DISABLE_JIT:  # hashes overflow on purpose, as machine words do
+        return np.errstate(over="ignore")(function)
     others_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, cache_folder()
     try:
         return cast(Function, numba.njit(function, cache=True, **options, **_OPTIONS))

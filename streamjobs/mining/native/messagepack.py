@@ -1,6 +1,7 @@
 """The few MessagePack forms that kernels read and write: arrays, text, integers and nil."""
 
 import numpy as np
+from numba import int64
 
 from streamjobs.mining.native.intrinsics import store_word, swap_bytes
 from streamjobs.mining.native.jit import Bytes, inline
@@ -17,6 +18,7 @@ SLACK = 16  # writers store whole words, so a buffer needs this many bytes past 
 
 @inline
 def read_number(data: Bytes, start: int, end: int) -> int:
+    """The big-endian number in these bytes."""
     number = np.int64(0)
     for at in range(start, min(end, len(data))):
         number = number << 8 | np.int64(data[at])
@@ -26,7 +28,7 @@ def read_number(data: Bytes, start: int, end: int) -> int:
 @inline
 def read_array(data: Bytes, at: int) -> tuple[int, int]:
     """The array's length, or -1 for another type, and where its first element starts."""
-    tag = data[at] + 0
+    tag: int = int64(data[at])
     if tag & 0xF0 == FIXARRAY:
         return tag - FIXARRAY, at + 1
     if ARRAY16 <= tag <= ARRAY32:
@@ -38,7 +40,7 @@ def read_array(data: Bytes, at: int) -> tuple[int, int]:
 @inline
 def read_item(data: Bytes, at: int) -> tuple[int, int, int]:
     """The kind of the value at `at`, and where its payload starts and ends."""
-    tag = data[at] + 0
+    tag: int = int64(data[at])
     if tag & 0xE0 == FIXSTR:
         return TEXT, at + 1, at + 1 + tag - FIXSTR
     if STR8 <= tag <= STR32:
@@ -55,7 +57,7 @@ def read_item(data: Bytes, at: int) -> tuple[int, int, int]:
 def write_tagged(data: Bytes, at: int, tag: int, number: int, size: int) -> int:
     """Write a tag and a big-endian number of `size` bytes; return where they end."""
     data[at] = tag
-    store_word(data, at + 1, swap_bytes(number << 64 - 8 * size))
+    store_word(data, at + 1, swap_bytes(int64(number) << 64 - 8 * size))
     return at + 1 + size
 
 
@@ -80,11 +82,13 @@ def write_count(data: Bytes, at: int, count: int) -> int:
 
 @inline
 def write_array(data: Bytes, at: int, length: int) -> int:
+    """Write the header of an array; return where it ends."""
     return write_size(data, at, length, FIXARRAY, 16, ARRAY16)
 
 
 @inline
 def copy_bytes(source: Bytes, start: int, end: int, target: Bytes, at: int) -> int:
+    """Return where the copy ends."""
     piece, place = source[start:end], target[at:]
     for index in range(len(piece)):
         place[index] = piece[index]
@@ -94,7 +98,7 @@ def copy_bytes(source: Bytes, start: int, end: int, target: Bytes, at: int) -> i
 @inline
 def write_digits(data: Bytes, at: int, start: int, end: int, text: Bytes, text_end: int) -> int:
     """Spell the integer at `at` in decimal so that it ends at `text_end`; return its start."""
-    number, unused_bits = read_number(data, start, end), 64 - 8 * (end - start)
+    number, unused_bits = int64(read_number(data, start, end)), 64 - 8 * (end - start)
     negative = data[at] >= INT8 and data[start] >= 0x80
     magnitude = np.uint64(~(number << unused_bits >> unused_bits) if negative else number)
     magnitude += np.uint64(negative)

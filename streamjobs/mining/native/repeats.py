@@ -61,7 +61,7 @@ def enter_word(repeats: Repeats, word: int, counts: Int64s) -> None:
             if at == end:
                 _enter_by_bits(repeats, word, counts, used)
                 return
-            terms[at] |= 1 << row
+            terms[at] |= int64(1) << row
             terms[at + stride] = count
 
 

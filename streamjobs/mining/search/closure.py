@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from streamjobs.mining.native.bitsets import Sparse, next_place, position_of
+from streamjobs.mining.native.bitsets import Sparse, bit, next_place, position_of
 from streamjobs.mining.native.jit import Int32s, Int64s, Records, hot_loop, inline, subroutine
 from streamjobs.mining.store.window_log import IdRows
 
@@ -33,7 +33,8 @@ def no_lower_ranks(some: Int32s, words: Int64s) -> LowerRanks:
 
 @inline
 def signature_bit(rank: int) -> int:
-    return 1 << (rank & 63)
+    """A signature has one bit for all the numbers that are equal modulo 64."""
+    return bit(rank)
 
 
 @inline

@@ -35,6 +35,7 @@ def find(slots: Int32s, held: NodeTable, other: NodeTable, wanted: Record, marks
 
 @inline
 def slots_for(nodes: int) -> int:
+    """The size of a hash table for so many nodes: a power of two, at most half full."""
     slots = 16
     while slots < 2 * nodes:
         slots *= 2

@@ -92,6 +92,7 @@ class NodeWriter(NamedTuple):
 
 @subroutine
 def new_stack(room: int) -> Stack:
+    """A stack for so many candidates."""
     return Stack(
         np.empty(room, _LEVEL),
         np.empty(room, _CANDIDATE),
@@ -104,6 +105,7 @@ def new_stack(room: int) -> Stack:
 
 @subroutine
 def part_of(table: NodeTable, part: int, parts: int) -> NodeWriter:
+    """A writer for one of the equal parts of a table, which threads fill at once."""
     nodes, cells = len(table.nodes) // parts, len(table.items) // parts
     writer = NodeWriter(table, np.zeros(1, _CURSOR))
     cursor = writer.cursor[0]
@@ -276,7 +278,7 @@ def _record(view: Projection, goal: Goal, stack: Stack, depth: int, writer: Node
     if goal.maximal and length and kind == CLOSED and _is_maximal(view, goal, stack, depth):
         kind = MAXIMAL
     node = writer.table.nodes[cursor["nodes"]]
-    node["support"], node["count"], node["key"] = own["support"], own["count"], key
+    node["support"], node["count"], node["key"] = own["support"], own["count"], np.uint32(key)
     node["start"], node["length"], node["optional"], node["kind"] = start, length, optional, kind
     for place in range(fixed):
         writer.table.items[start + place] = stack.fixed[place]

@@ -15,7 +15,7 @@ def expand(table: NodeTable, min_length: int, max_length: int) -> NodeTable:
     for node in table.nodes:
         in_node = int(sets_of(node, min_length, max_length))
         sets += in_node
-        cells += in_node * min(node["length"], max_length)
+        cells += in_node * min(int(node["length"]), max_length)
         longest = max(longest, node["length"])
     if cells + longest > MAX_CELLS:
         raise MemoryError("the result has more than 2^31 items; set max_length or max_itemsets")
@@ -46,7 +46,7 @@ def _expand(
 ) -> int:
     sets = cells = 0
     for node in table.nodes:
-        length, optional = node["length"], node["optional"]
+        length, optional = int(node["length"]), int(node["optional"])
         fixed = length - optional
         for place in range(length):
             ordered[place] = 2 * table.items[node["start"] + place] + (place < fixed)
@@ -71,7 +71,7 @@ def _expand(
                 for place in range(taken):
                     is_taken[optional_places[choice[place]]] = 1
                     key += item_key(ordered[optional_places[choice[place]]])
-                written["key"] = key
+                written["key"] = np.uint32(key)
                 for place in range(length):
                     flat.items[cells] = ordered[place]
                     cells += is_taken[place]

@@ -63,6 +63,8 @@ class BitLayout(NamedTuple):
 
 
 class Matrix(NamedTuple):
+    """A window's frequent items, ready to be searched."""
+
     ids: Int32s  # by rank
     occurrences: Occurrences
     ranked: IdRows  # as rising ranks; empty unless some item is mined on its own
@@ -265,7 +267,7 @@ def _scatter(
             item = np.uint32(rows.items[cell])
             place, step = places[item], steps[item]
             transactions[place], places[item] = transaction, place + step
-            cells += step
+            cells += int(step)
         ranked_ends[transaction + 2] = cells
 
 

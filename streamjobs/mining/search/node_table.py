@@ -46,14 +46,16 @@ def new_table(nodes: int, cells: int) -> NodeTable:
 
 @inline
 def item_key(item: int) -> int:
+    """A 32-bit hash. A set's key is the sum of these, which wraps as `np.uint32` does."""
     mixed = (np.uint64(item) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-    return int(np.int64(mixed >> np.uint64(32)))
+    return np.int64(mixed >> np.uint64(32))  # type: ignore[return-value]
 
 
 @inline
 def sets_in(fixed: int, optional: int, min_length: int, max_length: int) -> float:
     """How many of a node's sets have such a length: exact, or else more than any budget."""
+    fixed, optional = int(fixed), int(optional)
     fewest, most = max(min_length - fixed, 0), min(max_length - fixed, optional)
     if fewest > most:
         return 0.0
@@ -108,6 +110,7 @@ def select(chosen: Nodes) -> NodeTable:
 
 @inline
 def copy_items(table: NodeTable, node: Record, target: Int32s, at: int) -> int:
+    """Copy a node's items; return where they end."""
     start = node["start"]
     for place in range(node["length"]):
         target[at + place] = table.items[start + place]

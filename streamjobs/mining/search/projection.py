@@ -41,7 +41,7 @@ from streamjobs.mining.search.matrix import (
 )
 from streamjobs.mining.search.node_table import NodeTable
 
-_BOTH_HALVES = 2**32 + 1  # times a 32-bit number, fills a word with it
+_BOTH_HALVES = np.int64(2**32 + 1)  # times a 32-bit number, fills a word with it
 
 
 class _Workspace(NamedTuple):

@@ -13,6 +13,7 @@ from streamjobs.mining.store.rows import Rows
 
 MAX_TRANSACTIONS = 2**62 - 1  # in a window
 TOO_MANY = "the window's transactions would overflow: their counts must add up to under 2^62"
+_LONG = 100  # counts, from which NumPy is quicker than Python
 
 BatchLike = Rows | Iterable[Iterable[Any]]
 Counts = Iterable[Any] | None
@@ -31,16 +32,31 @@ def counted_rows(batch: BatchLike, counts: Counts) -> CountedRows:
     rows = batch if isinstance(batch, Rows) else Rows.of(batch)
     if counts is None:
         return CountedRows(rows, None, len(rows))
-    numbers = _whole_numbers(counts)
-    if len(numbers) != len(rows):
-        raise InputError(f"there are {len(numbers):,} counts for {len(rows):,} transactions")
-    if (transactions := sum(numbers)) > MAX_TRANSACTIONS:
-        raise LimitError(TOO_MANY)
-    checked = np.array(numbers, np.int64)
-    if 0 in numbers:
+    checked, transactions, has_zeros = _sum_array(counts) or _sum_list(counts)
+    if len(checked) != len(rows):
+        raise InputError(f"there are {len(checked):,} counts for {len(rows):,} transactions")
+    if has_zeros:
         kept = np.flatnonzero(checked)
         rows, checked = rows.take(kept), checked[kept]
     return CountedRows(rows, None if transactions == len(rows) else checked, transactions)
+
+
+def _sum_array(counts: Iterable[Any]) -> tuple[Int64s, int, bool] | None:
+    """As `_sum_list`, but quickly; None unless this is a long array of usable integers."""
+    if type(counts) is not np.ndarray or counts.dtype.kind not in "iu" or counts.ndim != 1:
+        return None
+    if len(counts) < _LONG or int(counts.max()) * len(counts) > MAX_TRANSACTIONS:
+        return None
+    least, checked = counts.min(), counts.astype(np.int64)
+    return None if least < 0 else (checked, int(checked.sum()), least == 0)
+
+
+def _sum_list(counts: Iterable[Any]) -> tuple[Int64s, int, bool]:
+    """The counts as an array, their sum, and whether any is 0."""
+    numbers = _whole_numbers(counts)
+    if (transactions := sum(numbers)) > MAX_TRANSACTIONS:
+        raise LimitError(TOO_MANY)
+    return np.array(numbers, np.int64), transactions, 0 in numbers
 
 
 def _whole_numbers(counts: Iterable[Any]) -> list[int]:

@@ -103,6 +103,7 @@ class Rows:
 
     @classmethod
     def concat(cls, pieces: Sequence["Rows"]) -> "Rows":
+        """All the rows of the pieces, in order."""
         if len(pieces) < 2:
             return pieces[0] if pieces else cls.of([])
         bodies = [piece._body() for piece in pieces]
@@ -125,6 +126,7 @@ class Rows:
 
     @property
     def encoded_bytes(self) -> int:
+        """The length of `bytes(rows)`."""
         return int(self.offsets[-1] - self.offsets[0])
 
     def take(self, indices: ArrayLike) -> "Rows":
@@ -142,6 +144,7 @@ class Rows:
         str(_texts(self.data, self.offsets).data, "utf-8")
 
     def tolist(self) -> list[list[str | int | None]]:
+        """The rows as Python lists."""
         header = bytes([messagepack.ARRAY32]) + len(self).to_bytes(4)
         return msgspec.msgpack.decode(header + bytes(self), type=list[list[str | int | None]])
 

@@ -21,6 +21,8 @@ File = str | PathLike[str] | IO[bytes]
 
 
 class SavedWindow(NamedTuple):
+    """All that a miner needs to carry on."""
+
     model: WindowModel
     criteria: Criteria
     batches: list[CountedRows]  # oldest first

@@ -41,6 +41,7 @@ class Vocabulary(NamedTuple):
 
 def new_vocabulary() -> Vocabulary:
     # The random seed keeps chosen item names from piling up in one slot.
+    """One with no items and no room, which the first batch makes."""
     state = _new_state(seed=secrets.randbits(62) * 2 + 1, free_ids=0)
     return Vocabulary(np.zeros(0, ENTRY), np.zeros(1, np.int32), np.zeros(64, np.uint8), state)
 
@@ -78,6 +79,7 @@ def _new_state(seed: int, free_ids: int) -> Records:
 @inline
 def has_room(vocabulary: Vocabulary, items: int, encoded_bytes: int) -> bool:
     # As text, an integer can take over twice the bytes.
+    """Whether a row is sure to fit, even if all its items are new."""
     text_end = vocabulary.state[0]["text_end"] + 3 * encoded_bytes + messagepack.SLACK
     return bool(items <= vocabulary.state[0]["free_ids"] and text_end <= len(vocabulary.text))
 
@@ -127,6 +129,7 @@ def look_up(vocabulary: Vocabulary, data: Bytes, offsets: Int64s) -> tuple[Int32
 
 @inline
 def text_size(fingerprint: int) -> int:
+    """The bytes of an item's text."""
     return fingerprint >> 56 if fingerprint >= 0 else fingerprint & (1 << _SIZE_BITS) - 1
 
 
@@ -193,7 +196,7 @@ def _fingerprint(data: Bytes, start: int, end: int, seed: int) -> int:
 @inline
 def _first_slot(vocabulary: Vocabulary, fingerprint: int) -> int:
     half = np.uint64(32)
-    mixed = np.uint64(fingerprint) * np.uint64(vocabulary.state[0]["seed"])
+    mixed = np.uint64(np.int64(fingerprint)) * np.uint64(vocabulary.state[0]["seed"])
     mixed = (mixed ^ mixed >> half) * np.uint64(0x9E3779B97F4A7C15)
     return int(np.int64((mixed >> half) * np.uint64(len(vocabulary.slots)) >> half))
 

@@ -125,6 +125,7 @@ class WindowLog:
         return self.counts[start:stop] if self.transactions > len(self) else UNCOUNTED
 
     def newest(self, rows: int) -> IdRows:
+        """A view of the last so many rows."""
         return IdRows(self.rows.items, self.rows.ends[self.end - rows : self.end + 1])
 
     def batch_bounds(self) -> Int64s:
@@ -138,6 +139,7 @@ class WindowLog:
         return 4 * (self.cells + len(self) + 2 * len(self.batch_sizes)) + names + counts
 
     def copy(self) -> Self:
+        """A twin that shares no array."""
         twin = copy(self)
         twin.vocabulary = Vocabulary(*(array.copy() for array in self.vocabulary))  # type: ignore[arg-type]
         twin.batch_rows, twin.batch_sizes = self.batch_rows.copy(), self.batch_sizes.copy()
