@@ -22,6 +22,7 @@ CHUNKS, STATE, DEAD_LETTERS = "chunks", "state", "dead-letters"
 INGEST, MINE = "ingest", "mine"
 START_OVER = "`streamjobs reset` starts it over"
 CLUSTER_DEFAULT = -1
+LEADER_ATTEMPTS = 3  # a dead leader has usually been replaced by the last
 MAX_MESSAGE_BYTES = 1_048_588  # a broker's default
 MAX_COPY_BYTES = 64 << 20  # a dead letter or a chunk can be as large as an input message
 FRAMING_BYTES = 10_000  # around a value: a window's key, an order's id and the batch's own fields
@@ -77,14 +78,19 @@ def log_offsets(
     isolation: IsolationLevel = IsolationLevel.READ_UNCOMMITTED,
 ) -> dict[Partition, int]:
     """Where logs start or end, asked of their leaders. By default, open transactions count."""
-    if not (request := {TopicPartition(*partition): which for partition in partitions}):
-        return {}
-    answers = admin.list_offsets(
-        request, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT_S
-    )
-    found = {Partition(at.topic, at.partition): got.result().offset for at, got in answers.items()}
-    # Where the request to a leader fails, librdkafka gives a negative offset and no error.
-    if unanswered := [partition for partition, offset in found.items() if offset < 0]:
+    found: dict[Partition, int] = {}
+    unanswered = set(partitions)
+    for _ in range(LEADER_ATTEMPTS):
+        if request := {TopicPartition(*partition): which for partition in unanswered}:
+            answers = admin.list_offsets(
+                request, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT_S
+            )
+            for at, answer in answers.items():
+                # Where the request to a leader fails, librdkafka gives a negative one and no error.
+                if (offset := answer.result().offset) >= 0:
+                    found[Partition(at.topic, at.partition)] = offset
+            unanswered -= found.keys()
+    if unanswered:
         problem = f"the leader of {min(unanswered)} did not answer"
         raise KafkaException(KafkaError(KafkaError._TRANSPORT, problem))
     return found
