@@ -9,7 +9,7 @@ from typing import get_args
 import prometheus_client
 
 from streamjobs import metrics
-from streamjobs.alerts.detector import Kind, State
+from streamjobs.alerts.alert import Kind, State
 from streamjobs.windowing.batching import Trigger
 from streamjobs.windowing.census import Census
 from streamjobs.windowing.slides import KeyedSlide

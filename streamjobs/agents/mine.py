@@ -10,6 +10,7 @@ from confluent_kafka.admin import AdminClient
 from streamjobs import metrics
 from streamjobs.agents.alertmanager import Outbox
 from streamjobs.agents.meter import count_slides
+from streamjobs.alerts.alert import Course
 from streamjobs.config import JobConfig
 from streamjobs.events import Key
 from streamjobs.formats.records import Encoded, RecordEncoder
@@ -135,8 +136,17 @@ class Publisher:
 
 def stored_window(config: JobConfig, admin: AdminClient, key: Key) -> CommittedWindow | None:
     """A key's window at its last committed slide, from the state topic. No worker notices."""
+    found = _restore_alone(config, admin, key).window(key)
+    return found and CommittedWindow(*found)
+
+
+def alert_courses(config: JobConfig, admin: AdminClient, key: Key) -> list[Course]:
+    """How a key's firing alerts stand at its last commit, from the state topic."""
+    return _restore_alone(config, admin, key).courses(key)
+
+
+def _restore_alone(config: JobConfig, admin: AdminClient, key: Key) -> Windows:
     state = StateLog(config, partition_of(key, config.state.partitions))
     with explained(f"read {state.partition}"):
         entries = state.read_groups(admin, {group_of(key), b"settings", b"", *OLD_GROUPS})
-    found = Windows(config, entries).window(key)
-    return found and CommittedWindow(*found)
+    return Windows(config, entries)

@@ -7,41 +7,18 @@ An alert fires at one level and resolves at a lower one, once it has stayed belo
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import islice
-from typing import Literal
 
 import msgspec
 
-from streamjobs.alerts.rises import Comparison, Items
+from streamjobs.alerts.alert import Alert as Alert
+from streamjobs.alerts.alert import Course, Items, Point, Share
+from streamjobs.alerts.rises import Comparison
 from streamjobs.config import JobConfig
 from streamjobs.mining.miner import Miner
 from streamjobs.mining.problem import weigh
 
-Kind = Literal["rise", "watch"]
-State = Literal["firing", "resolved"]
-
 WATCH_RESOLVES_BELOW = Fraction(9, 10)  # of the support at which it fires
 WARM_UP_BATCHES = 10  # unless the window is shorter
-
-
-class Share(msgspec.Struct, frozen=True):
-    """A set's count among so many transactions."""
-
-    count: int
-    transactions: int
-
-
-class Alert(msgspec.Struct, frozen=True):
-    """A change of state, with the numbers of the slide at which it happened."""
-
-    state: State
-    kind: Kind
-    items: Items
-    since: int  # the slide at which it fired
-    recent: Share
-    baseline: Share
-    growth: float
-    ratio: float
-    folded: int
 
 
 class Incident(msgspec.Struct, array_like=True):
@@ -49,6 +26,12 @@ class Incident(msgspec.Struct, array_like=True):
 
     alert: Alert  # as it fired
     calm_slides: int = 0
+    points: tuple[Point, ...] = ()
+
+    @property
+    def course(self) -> Course:
+        alert = self.alert
+        return Course(alert.kind, alert.items, alert.incident, alert.score, self.points)
 
 
 class Detector:
@@ -67,10 +50,19 @@ class Detector:
         comparison = Comparison(miner, self._config)
         levels = _watch_levels(miner, self._config.watched)
 
-        def alert(state: State, kind: Kind, items: Items, since: int, folded: int) -> Alert:
+        def alert(state: str, kind: str, items: Items, since: int, folded: int) -> Alert:
             recent, baseline = comparison.counts([items])
             return Alert(
-                *(state, kind, items, since),
+                state=state,
+                kind=kind,
+                items=items,
+                since=since,
+                observed=float(recent[0]),
+                expected=int(baseline[0])
+                * comparison.recent_size
+                / (comparison.baseline_size or 1),
+                incident=str(since),
+                reason="recovered" if state == "resolved" else None,
                 recent=Share(int(recent[0]), comparison.recent_size),
                 baseline=Share(int(baseline[0]), comparison.baseline_size),
                 growth=float(comparison.growth(recent, baseline)[0]),
@@ -85,6 +77,9 @@ class Detector:
         new = self._new(comparison, levels)
         fired = [alert("firing", kind, items, number, folded) for kind, items, folded in new]
         self.incidents += map(Incident, fired)
+        for each in self.incidents:
+            now = alert("firing", each.alert.kind, each.alert.items, number, 0)
+            each.points = (*each.points[-59:], Point(None, number, now.observed, now.expected))
         return resolved + fired
 
     def _age(self, comparison: Comparison, levels: dict[Items, Fraction]) -> list[Incident]:
@@ -106,7 +101,7 @@ class Detector:
 
     def _new(
         self, comparison: Comparison, levels: dict[Items, Fraction]
-    ) -> Iterator[tuple[Kind, Items, int]]:
+    ) -> Iterator[tuple[str, Items, int]]:
         watches = self._firing("watch")
         for items, level in levels.items():
             if level >= 1 and items not in watches:
@@ -117,7 +112,7 @@ class Detector:
             for items, folded in islice(comparison.rises(known), room):
                 yield "rise", items, folded
 
-    def _firing(self, kind: Kind) -> list[Items]:
+    def _firing(self, kind: str) -> list[Items]:
         return [each.alert.items for each in self.incidents if each.alert.kind == kind]
 
 

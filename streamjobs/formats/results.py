@@ -5,6 +5,10 @@ from typing import TypeVar, get_args
 import msgspec
 from msgspec import Struct
 
+from streamjobs.alerts import alert
+from streamjobs.alerts.alert import Identity as Identity
+from streamjobs.alerts.alert import Items as Items
+from streamjobs.alerts.alert import Share as Share
 from streamjobs.errors import InputError
 from streamjobs.mining.itemset import Itemset as Itemset
 from streamjobs.mining.itemset import Rule as Rule
@@ -12,8 +16,6 @@ from streamjobs.mining.itemset import Rule as Rule
 VERSION = 1
 
 Key = str | None  # None is the global window
-Items = tuple[str, ...]
-Identity = tuple[str, Items]
 Decoded = TypeVar("Decoded")
 
 
@@ -69,31 +71,12 @@ class Rules(Envelope, tag="rules"):
     rules: list[Rule]
 
 
-class Share(Struct, frozen=True):
-    count: int
-    transactions: int
-
-
-class Alert(Struct, tag_field="type", tag="alert"):
+class Alert(alert.Alert, frozen=True, tag_field="type", tag="alert"):
     version: int
     job: str
     key: Key
     slide: int
-    items: Items
-    state: str  # "firing" or "resolved"
-    kind: str  # "rise" or "watch"
-    since: int  # the slide at which it fired
-    recent: Share
-    baseline: Share
-    growth: float
-    ratio: float
-    folded: int
     time: int | None = None  # the window's end
-
-    @property
-    def identity(self) -> Identity:
-        """Within a key, what a "resolved" has in common with its "firing"."""
-        return self.kind, self.items
 
 
 SlideResult = Frequent | Changes | Snapshot | Rules

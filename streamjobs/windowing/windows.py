@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from types import MappingProxyType
 
-from streamjobs.alerts.detector import Alert
+from streamjobs.alerts.alert import Alert, Course
 from streamjobs.config import JobConfig
 from streamjobs.events import END_OF_TIME, Events, Key
 from streamjobs.mining.miner import Miner
@@ -160,6 +160,10 @@ class Windows:
         for key, incidents in self.census.incidents.items():
             for incident in incidents:
                 yield key, incident.alert
+
+    def courses(self, key: Key) -> list[Course]:
+        """How each of the key's firing alerts stands."""
+        return [incident.course for incident in self.census.incidents.get(key, ())]
 
     def _restore_keys(self, entries: Mapping[bytes, bytes]) -> dict[int, list[Key]]:
         """Returns the keys that hold anything, by the settings that they were mined with."""
