@@ -18,7 +18,7 @@ from streamjobs.events import NO_EVENTS, Events
 from streamjobs.inputs.fields.values import Reason
 from streamjobs.inputs.messages.decoder import Decoded, MessageDecoder
 from streamjobs.kafka.dead_letters import dead_letter
-from streamjobs.kafka.survey import Survey, Surveyor
+from streamjobs.kafka.positions import Positions, PositionWatcher
 from streamjobs.kafka.topics import (
     CHUNKS,
     Partition,
@@ -34,7 +34,7 @@ from streamjobs.windowing.slides import REFUSALS
 from streamjobs.windowing.source_clock import Peers, SourceClock, SourceTime, Untimely
 
 REGISTRY_RETRY_S = 1
-FRESH_S = 2  # an older survey does not show that a partition is at its end
+FRESH_S = 2  # older positions do not show that a partition is at its end
 SHARED_S = 0.02  # for how long what holds of all partitions is reused, as each takes its step
 # How long a leap in time waits for the messages that settle it; longer if it is to 1970.
 LEAP_WAIT_S, UNSET_CLOCK_WAIT_S = 2, 15
@@ -52,15 +52,15 @@ Reject = tuple[int, str, str]  # the index of a message, a reason and a detail
 class Ingest:
     """What the input partitions of one worker share."""
 
-    def __init__(self, config: JobConfig, admin: AdminClient, surveyor: Surveyor) -> None:
-        self.config, self.admin, self.surveyor = config, admin, surveyor
+    def __init__(self, config: JobConfig, admin: AdminClient, watcher: PositionWatcher) -> None:
+        self.config, self.admin, self.watcher = config, admin, watcher
         self.decoder = MessageDecoder(config.input)
         self.settings = FixedSettings.of(config)
         self.fingerprint = self.settings.fingerprint
         self.registry_retry_at = 0.0
         self.used_topics: set[str] = set()
         self._times: dict[Partition, SourceTime] = {}
-        self._survey: Survey | None = None
+        self._positions: Positions | None = None
         self._peers, self._peers_at = Peers(), 0.0
         self._sources, self._sources_at = 0, float("-inf")
         for reason in (*get_args(Reason), *UNTIMELY):
@@ -78,9 +78,9 @@ class Ingest:
 
     def peers(self, partition: Partition, note: Note) -> Peers:
         """Notes one partition's time, and sums up all of them, in this worker or another."""
-        if (survey := self.surveyor.latest) is not self._survey:
-            self._survey = survey
-            for peer, text in survey.notes.items():
+        if (positions := self.watcher.latest) is not self._positions:
+            self._positions = positions
+            for peer, text in positions.notes.items():
                 self._note(peer, parse_note(text))
         self._note(partition, note)
         if time.monotonic() > self._peers_at + SHARED_S:
@@ -202,10 +202,10 @@ class Ingester:
         if not self._config.needs_watermarks:
             return False
         shared, clock = self._shared, self._clock
-        peers, survey = shared.peers(self._partition, self._note), shared.surveyor.latest
-        end = survey.ends.get(self._partition)
-        if not events and end is not None and offset >= end and survey.age_s < FRESH_S:
-            clock.idle(survey.asked_at_ms, peers, self._partition.topic in shared.used_topics)
+        peers, positions = shared.peers(self._partition, self._note), shared.watcher.latest
+        end = positions.ends.get(self._partition)
+        if not events and end is not None and offset >= end and positions.age_s < FRESH_S:
+            clock.idle(positions.asked_at_ms, peers, self._partition.topic in shared.used_topics)
         self._is_ahead = clock.is_ahead(peers)
         if self._note.time.is_following:
             return clock.is_worth_telling(self._told_ms, peers)

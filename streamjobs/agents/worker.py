@@ -18,7 +18,7 @@ from streamjobs.agents.preflight import require_settings_kept
 from streamjobs.agents.set_aside_log import SetAsideLog
 from streamjobs.config import JobConfig
 from streamjobs.errors import SettingsError
-from streamjobs.kafka import survey
+from streamjobs.kafka import positions
 from streamjobs.kafka.channel import StageChannel
 from streamjobs.kafka.clients import BrokerError, connect, explained
 from streamjobs.kafka.embedded import conjure_topics
@@ -66,9 +66,9 @@ class Worker:
             set_up_topics(admin, config)
         limits = intended_limits(config) if embedded else read_limits(admin, config)
         with explained("read the job's offsets"):
-            self._surveyor = survey.Surveyor(config, admin)
+            self._watcher = positions.PositionWatcher(config, admin)
 
-        ingest = Ingest(config, admin, self._surveyor)
+        ingest = Ingest(config, admin, self._watcher)
         ingest.decoder.max_transaction_bytes = max_transaction_bytes(config, limits)
         # Ingest has many partitions and short steps. A slide can outlast a rebalance.
         ingesting = Plan(INGEST, config.input.topics, INPUT_APPETITE, ByGeneration)
@@ -101,7 +101,7 @@ class Worker:
     @property
     def hindrance(self) -> str | None:
         """Why the worker is not ready. None: Kafka answers, and both stages are at work."""
-        if not self._surveyor.connected:
+        if not self._watcher.connected:
             return "Kafka does not answer"
         return "; ".join(filter(None, (stage.hindrance for stage in self._stages))) or None
 
@@ -125,7 +125,9 @@ class Worker:
         self.app.flow_control.resume()
         ending = asyncio.Event()
         duties: list[asyncio.Future[Any]] = [channel.finished for channel in self._channels]
-        duties += map(asyncio.create_task, (self._survey(ending), self._post_alerts(ending)))
+        duties += map(
+            asyncio.create_task, (self._watch_positions(ending), self._post_alerts(ending))
+        )
         stopped: asyncio.Future[Any] = asyncio.create_task(stop.wait())
         await asyncio.wait([*duties, stopped], return_when=asyncio.FIRST_COMPLETED)
         ending.set()
@@ -171,16 +173,16 @@ class Worker:
         leaving = [asyncio.create_task(channel.abandon()) for channel in self._channels]
         await asyncio.wait(leaving, timeout=LEAVE_S)
 
-    async def _survey(self, stop: asyncio.Event) -> None:
+    async def _watch_positions(self, stop: asyncio.Event) -> None:
         while not stop.is_set():
             owned = [
                 partition for stage in self._stages for partition in list(stage.committed_offsets)
             ]
-            await asyncio.to_thread(self._surveyor.refresh, owned)
+            await asyncio.to_thread(self._watcher.refresh, owned)
             for stage in self._stages:
-                metrics.LAG.labels(stage.name).set(stage.lag(self._surveyor.latest.ends))
+                metrics.LAG.labels(stage.name).set(stage.lag(self._watcher.latest.ends))
             self._set_aside.tell()
-            await asyncio.sleep(survey.INTERVAL_S)
+            await asyncio.sleep(positions.INTERVAL_S)
 
     async def _post_alerts(self, stop: asyncio.Event) -> None:
         if alertmanager := self.config.alerts.alertmanager:

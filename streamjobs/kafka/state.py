@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from streamjobs.kafka.clients import Job, Properties
 from streamjobs.kafka.scan import Scan
-from streamjobs.kafka.state_index import IndexWriter, group_of
+from streamjobs.kafka.state_index import IndexWriter, entry_group
 from streamjobs.kafka.state_lookup import Lookup
 from streamjobs.kafka.state_records import (
     CURSOR,
@@ -84,7 +84,9 @@ class StateLog:
                     replay.apply(
                         (key, name, value)
                         for key, name, value in zip(*_columns(messages), strict=True)
-                        if group_of(name) in wanted or name == CURSOR or key[:1] != FIRST_PIECE[:1]
+                        if entry_group(name) in wanted
+                        or name == CURSOR
+                        or key[:1] != FIRST_PIECE[:1]
                     )
         return self._without_cursor(replay.finish())
 

@@ -40,7 +40,7 @@ class Run(NamedTuple):
         return [offset + self.end if offset < 0 else offset for offset in offsets.tolist()]
 
 
-def group_of(name: bytes) -> bytes:
+def entry_group(name: bytes) -> bytes:
     return name.rpartition(b"/")[0]
 
 
@@ -73,7 +73,7 @@ class IndexWriter:
         rows = np.empty(count := len(keys), _ROW)
         rows["key"] = np.fromiter(map(hash, keys), np.int64, count)  # never leaves this process
         rows["offset"] = np.fromiter(offsets, np.int64, count)
-        rows["group"] = np.fromiter(map(hash_group, map(group_of, names)), np.uint32, count)
+        rows["group"] = np.fromiter(map(hash_group, map(entry_group, names)), np.uint32, count)
         rows["deletes"] = [value is None for value in values] if None in values else False
         self._unindexed.append(rows)
         self._unindexed_records += count

@@ -8,7 +8,7 @@ from streamjobs.kafka import state_index
 from streamjobs.kafka.clients import BrokerError, new_producer
 from streamjobs.kafka.scan import Scan
 from streamjobs.kafka.state import StateLog
-from streamjobs.kafka.state_index import group_of
+from streamjobs.kafka.state_index import entry_group
 from streamjobs.kafka.topics import PIECE_BYTES
 from streamjobs.kafka.transactions import Outgoing
 from tests.support.jobs import eventually
@@ -70,7 +70,7 @@ def applied(entries, changes):
 
 
 def only(entries, groups):
-    return {name: value for name, value in entries.items() if group_of(name) in groups}
+    return {name: value for name, value in entries.items() if entry_group(name) in groups}
 
 
 def random_changes(rng, keys):

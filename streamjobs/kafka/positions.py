@@ -27,7 +27,7 @@ MISSING_TOPIC_S = 10  # a broker may be slow to hear of a new topic
 log = structlog.get_logger(__name__)
 
 
-class Survey(NamedTuple):
+class Positions(NamedTuple):
     asked_at_ms: int  # since the epoch
     ends: dict[Partition, int]  # of the partitions that this worker owned then
     notes: dict[Partition, str | None]  # of every input partition, as committed with its offset
@@ -37,7 +37,7 @@ class Survey(NamedTuple):
         return time.time() - self.asked_at_ms / 1000
 
 
-class Surveyor:
+class PositionWatcher:
     """Blocks. Other threads may read `latest` and `connected`."""
 
     def __init__(self, config: JobConfig, admin: AdminClient) -> None:
@@ -70,7 +70,7 @@ class Surveyor:
                 log.info("Kafka answers again")
             self._failing = False
 
-    def _ask(self, owned: Iterable[Partition]) -> Survey:
+    def _ask(self, owned: Iterable[Partition]) -> Positions:
         config, admin, asked_at_ms = self._config, self._admin, time.time_ns() // 10**6
         for client in (admin, self._observer):
             client.poll(0)  # or connection errors would queue up for ever
@@ -80,7 +80,7 @@ class Surveyor:
         inputs = [Partition(t, number) for t in config.input.topics for number in range(counts[t])]
         committed = group_offsets(self._observer, inputs) if config.needs_watermarks else {}
         notes = {p: committed[p].metadata if p in committed else None for p in inputs}
-        return Survey(asked_at_ms, log_offsets(admin, owned, OffsetSpec.latest()), notes)
+        return Positions(asked_at_ms, log_offsets(admin, owned, OffsetSpec.latest()), notes)
 
 
 class _TopicGone(BrokerError):
