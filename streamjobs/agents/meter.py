@@ -26,20 +26,21 @@ _ALERTS = {pair: metrics.ALERTS.labels(*pair) for pair in product(get_args(Kind)
 
 
 def count_slides(slides: Sequence[KeyedSlide], tally: Tally) -> None:
-    """Times show at once. Counts go to `tally`, to show once they are committed."""
+    """Of one step. Times show at once. Counts go to `tally`, to show once they are committed."""
+    if not slides:
+        return
+    metrics.UPDATE_SECONDS.observe(slides[0].update_seconds)
+    metrics.MINING_SECONDS.observe(slides[0].mine_seconds)
     tally[metrics.SLIDES] += len(slides)
-    for keyed in slides:
-        outputs = keyed.slide.outputs
-        metrics.UPDATE_SECONDS.observe(keyed.update_seconds)
-        metrics.MINING_SECONDS.observe(keyed.mine_seconds)
-        tally[_BATCHES[keyed.trigger]] += 1
-        for counter, itemsets in zip(_CHANGES, outputs.get("changes", ()), strict=False):
-            tally[counter] += len(itemsets)
-        for alert in keyed.alerts:
-            tally[_ALERTS[alert.kind, alert.state]] += 1
-        for output, counter in _TRUNCATIONS.items():
-            if output in outputs and outputs[output].truncated:
-                tally[counter] += 1
+    tally.update([_BATCHES[keyed.trigger] for keyed in slides])
+    tally.update([_ALERTS[each.kind, each.state] for keyed in slides for each in keyed.alerts])
+    results = [keyed.slide.outputs for keyed in slides]
+    if "changes" in results[0]:
+        by_kind = zip(*[outputs["changes"] for outputs in results], strict=True)
+        for counter, listed in zip(_CHANGES, by_kind, strict=True):
+            tally[counter] += sum(map(len, listed))
+    for output in _TRUNCATIONS.keys() & results[0].keys():
+        tally[_TRUNCATIONS[output]] += sum([outputs[output].truncated for outputs in results])
 
 
 def expose(censuses: Callable[[], Iterable[Census]]) -> None:

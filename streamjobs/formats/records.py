@@ -27,7 +27,7 @@ from streamjobs.mining.options import Output
 from streamjobs.mining.results import Itemsets, Packed, RuleList
 from streamjobs.windowing.slides import KeyedSlide, KeyedSnapshot, Stamp
 
-ENVELOPE_BYTES = 400  # at most, beside the job's name and the key
+FEW_SETS = 1000  # are likely to fit one record, which is tried first
 GROWTH_BYTES = 32  # covers the headers of the lists, and the growth of `part` and `parts`
 SETS_A_STEP = 50_000  # bounds the Python objects that exist at once on the way to JSON
 NOTHING = Packed(np.zeros(0, np.uint8), np.zeros(1, np.int64))
@@ -49,6 +49,9 @@ class MessagePackLists:
 
     def pack(self, itemsets: Itemsets | RuleList | None) -> Packed:
         return itemsets.pack() if itemsets else NOTHING
+
+    def whole(self, itemsets: Itemsets) -> Any:
+        return Raw(itemsets.encode())
 
     def splice(self, packed: Packed, start: int, stop: int) -> bytes:
         body = packed.data.data[packed.offsets[start] : packed.offsets[stop]]
@@ -76,6 +79,9 @@ class JsonLists:
         newlines = np.flatnonzero(data == ord("\n"))  # one inside an item is escaped
         data[newlines] = ord(",")
         return Packed(data, np.append(0, newlines + 1))
+
+    def whole(self, itemsets: Itemsets) -> Any:
+        return self._decode_itemsets(itemsets.encode())
 
     def splice(self, packed: Packed, start: int, stop: int) -> bytes:
         body = packed.data.data[packed.offsets[start] : packed.offsets[stop]]
@@ -126,17 +132,18 @@ class RecordEncoder:
         A kernel has encoded the lists, so they go into the record's fields as raw bytes.
         """
         encode, splice, first = self._lists.encode, self._lists.splice, listed[0]
-        key, lists = self._kafka_key(stamp.key), [*map(self._lists.pack, listed)]
+        key = self._kafka_key(stamp.key)
         header = VERSION, self._job, stamp.key, stamp.number
         window = Window(*stamp.window, stamp.start_ms, stamp.end_ms)
         frame = (
             (window, 0.0, False) if first is None else (window, first.threshold, first.truncated)
         )
-        most_bytes = ENVELOPE_BYTES + len(self._job) + 6 * len(key)  # JSON may escape each byte
-        if most_bytes + sum([len(packed.data) for packed in lists]) <= self._max_bytes:
-            whole = [Raw(splice(packed, 0, len(packed.offsets) - 1)) for packed in lists]
-            return [Encoded(output, key, encode(kind(*header, 0, 1, *frame, *whole, *more)))]
+        if first is not None and output != "rules" and sum(map(len, listed)) <= FEW_SETS:
+            whole = encode(kind(*header, 0, 1, *frame, *map(self._lists.whole, listed), *more))
+            if len(whole) <= self._max_bytes:
+                return [Encoded(output, key, whole)]
 
+        lists = [*map(self._lists.pack, listed)]
         bare = encode(kind(*header, 0, 1, *frame, *[()] * len(lists), *more))
         cuts, parts = _cuts(lists, self._max_bytes - len(bare) - GROWTH_BYTES), []
         for part, (start, stop) in enumerate(pairwise(cuts)):
@@ -152,6 +159,8 @@ class RecordEncoder:
 
 def _cuts(lists: Sequence[Packed], room: int) -> list[int]:
     """Where the parts begin and end. An entry that is too large by itself gets its own part."""
+    if sum(len(packed.data) for packed in lists) <= room:
+        return [0, sum(len(packed.offsets) - 1 for packed in lists)]
     offsets = np.concatenate([[0], *(np.diff(packed.offsets) for packed in lists)]).cumsum()
     cuts = [0]
     while len(cuts) == 1 or cuts[-1] < len(offsets) - 1:

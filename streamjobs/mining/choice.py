@@ -55,7 +55,7 @@ class Slider:
         itemsets, changes = self._by_transaction(problem) or (self._by_batch(problem), None)
         outputs: dict[str, Any] = {**itemsets}
         if "closed" in itemsets:
-            outputs["changes"] = changes or _changes(self.closed, itemsets["closed"])
+            outputs["changes"] = changes or closed_changes(self.closed, itemsets["closed"])
             self.closed = itemsets["closed"]
         elif self.closed:  # their ids may now be freed
             self.closed = Itemsets(0, _NO_NODES, self.closed.reading)
@@ -140,7 +140,8 @@ def _occurrences(itemsets: Itemsets) -> float:
     return float(table.nodes["count"][rows].sum(dtype=float)) * len(itemsets) / max(len(rows), 1)
 
 
-def _changes(before: Itemsets, after: Itemsets) -> ClosedChanges:
+def closed_changes(before: Itemsets, after: Itemsets) -> ClosedChanges:
+    """What turns one window's closed sets into another's. Their items have the same ids."""
     old, new = _published(before), _published(after)
     added, updated, removed = compare(old, new, len(after.reading.vocabulary.entries))
     return ClosedChanges(

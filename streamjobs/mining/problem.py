@@ -17,7 +17,7 @@ from streamjobs.mining.search.depth_first import Goal
 from streamjobs.mining.search.matrix import SHARED_WORD_COST, Matrix, Shaping
 from streamjobs.mining.search.node_table import NEVER
 from streamjobs.mining.store.rows import Rows
-from streamjobs.mining.store.vocabulary import look_up
+from streamjobs.mining.store.vocabulary import Vocabulary, look_up
 from streamjobs.mining.store.window_log import IdRows, WindowLog
 
 _UNSHAPED = Shaping(np.empty(0, np.int32), np.empty(0, np.int32))
@@ -41,20 +41,19 @@ def _least_support(count: int, weights: Int64s, sizes: Sequence[int]) -> int:
     return support + count * int(weights.max(initial=1))
 
 
-class Problem:
-    """The newest `batches` of a window, a schedule and criteria."""
+class Terms:
+    """What a schedule and criteria ask of a window whose batches have these sizes.
 
-    def __init__(self, window: WindowLog, batches: int, schedule: Schedule, criteria: Criteria):
-        self._window, self.schedule, self.criteria = window, schedule, criteria
-        if schedule.uniform and batches == len(window.batch_sizes):
-            self._batch_rows, self._weights = [len(window)], schedule.weights[:1]
-            transactions = total = window.transactions
-            sizes = [transactions]
+    With equal weights, `sizes` may be their sum alone.
+    """
+
+    def __init__(self, schedule: Schedule, criteria: Criteria, batches: int, sizes: list[int]):
+        self.schedule, self.criteria = schedule, criteria
+        if schedule.uniform and len(sizes) == 1:
+            self._weights, total = schedule.weights[:1], sizes[0]
         else:
-            self._batch_rows = list(islice(window.batch_rows, batches))
-            sizes = list(islice(window.batch_sizes, batches))
             self._weights, total = weigh(schedule, sizes)
-            transactions = sum(sizes)
+        transactions = sum(sizes)
         self.total = total  # the window's weight, as an integer
         self.bounds = Bounds.of(criteria.budget(transactions), int(criteria.min_length))
         numerator, denominator = schedule.unit.as_integer_ratio()
@@ -68,6 +67,40 @@ class Problem:
         self.floor = max(by_share, min(max(by_count, schedule.lightest), total + 1))
         exact = share * total * numerator / (out_of * denominator)
         self._threshold = max(min(exact, self._as_support(by_share)), self._as_support(by_count))
+
+    def goal(self, outputs: Sequence[str], max_work: int = NEVER, floor: int = 0) -> Goal:
+        criteria, floor = self.criteria, floor or self.floor
+        return Goal(
+            frequent_floor=floor if "frequent" in outputs else NEVER,
+            closed_floor=floor if "closed" in outputs else NEVER,
+            min_count=int(criteria.min_count),
+            min_length=int(criteria.min_length),
+            max_length=int(criteria.max_length or NEVER),
+            maximal=bool(criteria.maximal),
+            max_work=int(max_work),
+        )
+
+    def reading_in(self, vocabulary: Vocabulary, floor: int, truncated: bool = False) -> Reading:
+        threshold = self._threshold if floor == self.floor else self._as_support(floor)
+        return Reading(vocabulary, *self._unit, threshold, truncated)
+
+    def _as_support(self, floor: int) -> float:
+        """Rounded just as the supports of sets are, so that none of them is under its threshold."""
+        numerator, denominator = self._unit
+        return floor * numerator / denominator
+
+
+class Problem(Terms):
+    """The newest `batches` of a window, a schedule and criteria."""
+
+    def __init__(self, window: WindowLog, batches: int, schedule: Schedule, criteria: Criteria):
+        self._window = window
+        if schedule.uniform and batches == len(window.batch_sizes):
+            self._batch_rows, sizes = [len(window)], [window.transactions]
+        else:
+            self._batch_rows = list(islice(window.batch_rows, batches))
+            sizes = list(islice(window.batch_sizes, batches))
+        super().__init__(schedule, criteria, batches, sizes)
         self.plain_reading = self.reading(self.floor)  # of an output that nothing has cut
 
     def still_stands(self) -> bool:
@@ -86,33 +119,13 @@ class Problem:
         """For each output, a goal that wants only that one."""
         return {output: self.goal((output,)) for output in self.criteria.mined}
 
-    def goal(self, outputs: Sequence[str], max_work: int = NEVER, floor: int = 0) -> Goal:
-        """What to search for, at the problem's own floor unless another is given."""
-        criteria, floor = self.criteria, floor or self.floor
-        return Goal(
-            frequent_floor=floor if "frequent" in outputs else NEVER,
-            closed_floor=floor if "closed" in outputs else NEVER,
-            min_count=int(criteria.min_count),
-            min_length=int(criteria.min_length),
-            max_length=int(criteria.max_length or NEVER),
-            maximal=bool(criteria.maximal),
-            max_work=int(max_work),
-        )
-
     def shaping(self) -> Shaping:
         """The excluded and the required items, by their ids of now."""
         exclude, require = self.criteria.exclude, self.criteria.require
         return Shaping(self.ids(exclude), self.ids(require)) if exclude or require else _UNSHAPED
 
     def reading(self, floor: int, truncated: bool = False) -> Reading:
-        """How to read an output that has this floor."""
-        threshold = self._threshold if floor == self.floor else self._as_support(floor)
-        return Reading(self._window.vocabulary, *self._unit, threshold, truncated)
-
-    def _as_support(self, floor: int) -> float:
-        """Rounded just as the supports of sets are, so that none of them is under its threshold."""
-        numerator, denominator = self._unit
-        return floor * numerator / denominator
+        return self.reading_in(self._window.vocabulary, floor, truncated)
 
     def matrix_at(self, floor: int) -> Matrix:
         """The inverted matrix of the items that reach a floor."""

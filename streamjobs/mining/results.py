@@ -112,6 +112,10 @@ class Itemsets(Sequence[Itemset]):
         vocabulary, numerator, denominator, *_ = self.reading
         return Packed(*pack(vocabulary, self.table, numerator, denominator))
 
+    def encode(self) -> bytes:
+        """All of `pack` as one MessagePack array."""
+        return self.pack().data.tobytes() if self._size else b"\x90"
+
     def as_rows(self) -> Rows:
         """The items alone, each set as a transaction."""
         return Rows(*pack_rows(self.reading.vocabulary, as_id_rows(self.table)))
@@ -120,7 +124,7 @@ class Itemsets(Sequence[Itemset]):
         return self._size
 
     def __iter__(self) -> Iterator[Itemset]:
-        return iter(_decode_all(self.pack().data.data) if self._size else ())
+        return iter(_decode_all(self.encode()))
 
     @overload
     def __getitem__(self, index: int) -> Itemset: ...

@@ -25,6 +25,7 @@ MARK_BYTES, CUT_BYTES = MARK.itemsize, CUT.itemsize
 Marks = NDArray[Any]
 
 _CUT = struct.Struct("<4q")
+pack_cut = _CUT.pack
 
 
 class Cut(NamedTuple):
@@ -34,6 +35,9 @@ class Cut(NamedTuple):
     bytes: int
     first_ms: int
     last_ms: int
+
+
+NO_CUT = Cut(0, 0, END_OF_TIME, NO_TIME)
 
 
 class Sizes(Struct, array_like=True, frozen=True, gc=False):
@@ -113,7 +117,7 @@ class KeyLog(Struct, array_like=True, gc=False):
     def add_cut(self, cut: Cut, transactions: int) -> None:
         """Move the first waiting rows into the window."""
         cursor = self.cursor
-        self.cuts += _CUT.pack(*cut)
+        self.cuts += pack_cut(*cut)
         cursor.mined_rows += cut.rows
         cursor.mined_bytes += cut.bytes
         cursor.waiting -= transactions

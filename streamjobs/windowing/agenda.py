@@ -34,6 +34,7 @@ class Agenda:
 
     def rest(self, key: Key, cursor: Cursor, until_ms: int, watermark_ms: int) -> None:
         """An earlier alarm that has yet to ring is kept, or each event would add one."""
+        del self.due[key]
         cursor.is_due = False
         if cursor.alarm_ms <= watermark_ms:
             cursor.alarm_ms = END_OF_TIME

@@ -24,9 +24,19 @@ class Move(NamedTuple):
     """What a window did to take a batch in."""
 
     was_cleared: bool
-    batches: int = 1  # that it gained, the empty ones among them
+    gained: int = 1  # batches, the empty ones among them
     counted: bool = True  # whether the batch has a transaction that is in the window
     late: Events | None = None  # those that are not
+
+
+class Stack(NamedTuple):
+    """The mined rows of one or more logs, one log after another."""
+
+    times_ms: Int64s
+    lengths: Int64s | list[int]  # for each log, in rows
+    cuts: Marks
+    cut_lengths: Int64s | list[int]  # likewise, in cuts
+    ends_ms: Int64s | list[int]  # of each one's window
 
 
 class Batching(Protocol):
@@ -47,8 +57,8 @@ class Batching(Protocol):
     def batches(self, log: KeyLog) -> int:
         """How many the window has."""
 
-    def ages(self, log: KeyLog, events: Events) -> Int64s:
-        """The age of the batch of each of the newest mined rows; -1 if it is not in the window."""
+    def ages(self, stack: Stack) -> Int64s:
+        """For each row, that of its batch, which its window may no longer hold."""
 
     def forgotten_ms(self, times_ms: Int64s, arrivals_ms: Int64s) -> Int64s:
         """For each event, the watermark at which a key with no later one comes to hold nothing."""

@@ -11,9 +11,16 @@ A row is mined when the interval of its arrival closes, and belongs to the inter
 import numpy as np
 
 from streamjobs.config import JobConfig
-from streamjobs.events import END_OF_TIME, Events, Int64s
+from streamjobs.events import END_OF_TIME, Int64s
 from streamjobs.state.key_log import KeyLog, Marks
-from streamjobs.windowing.batching import Batch, Move, extremes, first_arrival_ms, first_waiting
+from streamjobs.windowing.batching import (
+    Batch,
+    Move,
+    Stack,
+    extremes,
+    first_arrival_ms,
+    first_waiting,
+)
 from streamjobs.windowing.intervals import end_of, horizon, start_of
 
 
@@ -42,7 +49,7 @@ class ByInterval:
 
     def advance(self, log: KeyLog, batch: Batch) -> Move:
         cursor, cut, end_ms, period_ms = log.cursor, batch.cut, batch.end_ms, self._period_ms
-        was_start_ms, was_end_ms = cursor.start_ms, cursor.end_ms
+        was_start_ms, was_end_ms = cursor.start_ms, cursor.end_ms or 0
         floor_ms = cursor.floor_ms = self._floor_ms(log, end_ms)
         late, oldest_ms = None, min(cut.first_ms, end_ms - period_ms)
         if oldest_ms < floor_ms:
@@ -61,10 +68,9 @@ class ByInterval:
             log.add_cut(cut, batch.transactions)
         self._drop_expired(log)
         counted = cut.last_ms >= start_ms
-        if was_empty or was_end_ms is None or start_ms >= was_end_ms:
-            cursor.is_full = False
-            return Move(True, self.batches(log), counted, late)
-        return Move(False, (end_ms - was_end_ms) // period_ms, counted, late)
+        was_cleared = was_empty or start_ms >= was_end_ms
+        cursor.is_full &= not was_cleared
+        return Move(was_cleared, (end_ms - was_end_ms) // period_ms, counted, late)
 
     def refit(self, log: KeyLog) -> None:
         cursor, excess = log.cursor, self.batches(log) - self._window.most_batches
@@ -75,9 +81,9 @@ class ByInterval:
     def batches(self, log: KeyLog) -> int:
         return ((log.cursor.end_ms or 0) - (log.cursor.start_ms or 0)) // self._period_ms
 
-    def ages(self, log: KeyLog, events: Events) -> Int64s:
-        start_ms, end_ms = log.cursor.start_ms or 0, log.cursor.end_ms or 0
-        return np.where(events.times < start_ms, -1, (end_ms - 1 - events.times) // self._period_ms)
+    def ages(self, stack: Stack) -> Int64s:
+        ends_ms: Int64s = np.repeat(stack.ends_ms, stack.lengths)
+        return (ends_ms - 1 - stack.times_ms) // self._period_ms
 
     def forgotten_ms(self, times_ms: Int64s, arrivals_ms: Int64s) -> Int64s:
         window, period_ms = self._window, self._period_ms

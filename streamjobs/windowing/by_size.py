@@ -4,11 +4,12 @@ import numpy as np
 
 from streamjobs.config import JobConfig
 from streamjobs.errors import InputError
-from streamjobs.events import END_OF_TIME, NO_TIME, Events, Int64s
-from streamjobs.state.key_log import CUT, KeyLog, Marks
+from streamjobs.events import END_OF_TIME, NO_TIME, Int64s
+from streamjobs.state.key_log import KeyLog, Marks
 from streamjobs.windowing.batching import (
     Batch,
     Move,
+    Stack,
     Trigger,
     extremes,
     first_arrival_ms,
@@ -100,9 +101,9 @@ class BySize:
     def batches(self, log: KeyLog) -> int:
         return log.batches
 
-    def ages(self, log: KeyLog, events: Events) -> Int64s:
-        sizes = np.frombuffer(log.cuts, CUT)["rows"]
-        return np.repeat(np.arange(len(sizes))[::-1], sizes)[-len(events) :]
+    def ages(self, stack: Stack) -> Int64s:
+        ends = np.repeat(np.cumsum(stack.cut_lengths), stack.cut_lengths)
+        return np.repeat(ends - 1 - np.arange(len(ends)), stack.cuts["rows"])
 
     def forgotten_ms(self, times_ms: Int64s, arrivals_ms: Int64s) -> Int64s:
         if self._idle_ms is None:

@@ -37,7 +37,7 @@ class KeyedSlide(Stamp, gc=False):
     trigger: Trigger
     from_empty: bool  # no closed set of an earlier slide still stands
     alerts: Sequence[Alert] = ()  # those that fired or resolved
-    update_seconds: float = 0.0
+    update_seconds: float = 0.0  # of keys that were mined together, the first has the mean
     mine_seconds: float = 0.0
 
 

@@ -11,10 +11,12 @@ from streamjobs.errors import LimitError
 from streamjobs.events import Key
 from streamjobs.mining.miner import Miner
 from streamjobs.mining.results import Result, Slide, WindowSize
-from streamjobs.state.key_log import KeyLog, Sizes
+from streamjobs.mining.together import Together
+from streamjobs.state.key_log import NO_CUT, Cut, KeyLog, Sizes
 from streamjobs.state.settings import Settings
-from streamjobs.windowing.batching import Batch, Batching, Trigger
-from streamjobs.windowing.miners import Mined, Miners, enter, fill
+from streamjobs.windowing.batching import Batch, Batching, Move, Trigger
+from streamjobs.windowing.crowd import Crowd, is_small
+from streamjobs.windowing.miners import Mined, Miners, fill, take_in
 from streamjobs.windowing.slides import EMPTY, KeyedSlide, KeyedSnapshot, Refused
 
 _LISTED_OUTPUTS = ("frequent", "closed", "rules")
@@ -27,7 +29,15 @@ class Sliding:
         self._config, self._batching, self._settings = config, batching, settings
         self._refused = refused
         self._miners = Miners()
+        self._together = Together(settings.model, settings.criteria)
+        self._closed_together = Together(
+            settings.model, replace(settings.criteria, emit=["closed"])
+        )
+        self._suits_a_crowd = self._together.is_possible
         self._detector = Detector(config) if "alerts" in config.mining.emit else None
+
+    def suits_a_crowd(self, key: Key, log: KeyLog, cut: Cut = NO_CUT) -> bool:
+        return self._suits_a_crowd and is_small(log, cut) and not self._miners.get(key)
 
     def slide(self, key: Key, log: KeyLog, batch: Batch) -> KeyedSlide | None:
         started = time.perf_counter()
@@ -35,16 +45,14 @@ class Sliding:
         mined = self._miners.get(key) or self._build(log, self._settings)
         miner, before = mined.miner, mined.result
         events = log.waiting_events(batch.cut)
-        move = self._batching.advance(log, batch)
-        if move.late:
-            keys = None if key is None else [key] * len(move.late)
-            self._refused.append(Refused("late", replace(move.late, keys=keys)))
+        move = self._advance(key, log, batch)
         if from_empty and not log.cuts:
             return None
         if move.was_cleared:
             miner.clear()
         if self._config.batch.period_ms:
-            enter(miner, events, self._batching.ages(log, events), move.batches)
+            gained = self._batching.batches(log) if move.was_cleared else move.gained
+            take_in(miner, events, log, self._batching, gained)
         else:
             miner.add(events.rows, events.counts)
         if self._config.window.landmark:
@@ -54,14 +62,35 @@ class Sliding:
         slide = mined.result = miner.mine()
         alerts = self._alerts(log, miner)
         self._miners.keep(key, mined, log)
-        is_due = move.counted or self._config.publishes_every_interval or not log.cuts
-        if not (is_due or alerts or _differ(before, slide)):
-            log.cursor.sizes = _sizes_of(slide)
+        log.cursor.sizes = _sizes_of(slide)
+        if not (self._is_due(log, move) or alerts or _differ(before, slide)):
             return None
         keyed = self._publish(key, log, slide, batch.trigger, from_empty)
         keyed.alerts, keyed.update_seconds = alerts, updated - started
         keyed.mine_seconds = time.perf_counter() - updated
         return keyed
+
+    def slide_crowd(self, turns: list[tuple[Key, KeyLog, Batch]]) -> list[KeyedSlide]:
+        """As `slide` for each, which must suit a crowd."""
+        started, crowd, moved = time.perf_counter(), Crowd(self._batching), []
+        for key, log, batch in turns:
+            from_empty = not log.cuts
+            crowd.note_before(log, batch.cut)
+            move = self._advance(key, log, batch)
+            crowd.note_after(log, move.gained)
+            moved.append((from_empty, self._is_due(log, move)))
+        updated, published = time.perf_counter(), []
+        steps = self._together.slide(*crowd.placed(), not all(is_due for _, is_due in moved))
+        for (key, log, batch), (from_empty, is_due), (before, slide) in zip(
+            turns, moved, steps, strict=True
+        ):
+            log.cursor.sizes = _sizes_of(slide)
+            if (log.cuts or not from_empty) and (is_due or not before or _differ(before, slide)):
+                published.append(self._publish(key, log, slide, batch.trigger, from_empty))
+        if published:
+            published[0].update_seconds = (updated - started) / len(turns)
+            published[0].mine_seconds = (time.perf_counter() - updated) / len(turns)
+        return published
 
     def resettle(self, key: Key, log: KeyLog, old: Settings) -> KeyedSlide | None:
         """Mine the same window with the job's settings, in place of those that it had."""
@@ -78,8 +107,8 @@ class Sliding:
         slide = mined.result = fill(mined.miner, log, self._batching).mine()
         alerts = () if log.cuts else self._alerts(log, mined.miner)
         self._miners.keep(key, mined, log)
+        log.cursor.sizes = _sizes_of(slide)
         if _frame(before) == _frame(slide) and not _differ(before, slide):
-            log.cursor.sizes = _sizes_of(slide)
             return None
         keyed = self._publish(key, log, slide, "settings", "closed" not in before.outputs)
         keyed.alerts = alerts
@@ -92,14 +121,35 @@ class Sliding:
         self._batching.refit(log := deepcopy(log))  # the key may not have met the settings yet
         return self._build(log, self._settings).miner
 
-    def snapshot(self, key: Key, log: KeyLog) -> KeyedSnapshot:
-        cursor, result = (
-            log.cursor,
-            (self._miners.get(key) or self._build(log, self._settings)).result,
-        )
+    def snapshots(self, logs: list[tuple[Key, KeyLog]]) -> list[KeyedSnapshot]:
+        crowd, small, snapshots = Crowd(self._batching), [], []
+        for key, log in logs:
+            if log.cuts and self.suits_a_crowd(key, log):
+                crowd.note_standing(log)
+                small.append((key, log))
+            else:
+                mined = self._miners.get(key) or self._build(log, self._settings)
+                snapshots.append(self._snapshot(key, log, mined.result))
+        if small:
+            steps = zip(small, self._closed_together.slide(*crowd.placed(), False), strict=True)
+            snapshots += [self._snapshot(key, log, slide) for (key, log), (_, slide) in steps]
+        return snapshots
+
+    def _snapshot(self, key: Key, log: KeyLog, result: Result) -> KeyedSnapshot:
+        cursor, closed = log.cursor, result.outputs.get("closed")
         size = self._size(log, result.window) if log.cuts else EMPTY
-        closed = result.outputs.get("closed")
         return KeyedSnapshot(key, cursor.slide, size, cursor.start_ms, cursor.end_ms, closed)
+
+    def _advance(self, key: Key, log: KeyLog, batch: Batch) -> Move:
+        move = self._batching.advance(log, batch)
+        if move.late:
+            keys = None if key is None else [key] * len(move.late)
+            self._refused.append(Refused("late", replace(move.late, keys=keys)))
+        return move
+
+    def _is_due(self, log: KeyLog, move: Move) -> bool:
+        """Whether a step is a slide even if it changes no result."""
+        return move.counted or not log.cuts or self._config.publishes_every_interval
 
     def _size(self, log: KeyLog, size: WindowSize) -> WindowSize:
         """A miner is not told of every empty batch of a long landmark window."""
@@ -111,7 +161,7 @@ class Sliding:
         self, key: Key, log: KeyLog, slide: Slide, trigger: Trigger, from_empty: bool
     ) -> KeyedSlide:
         cursor = log.cursor
-        cursor.slide, cursor.sizes = cursor.slide + 1, _sizes_of(slide)
+        cursor.slide += 1
         stamp = key, cursor.slide, self._size(log, slide.window)
         return KeyedSlide(*stamp, cursor.start_ms, cursor.end_ms, slide, trigger, from_empty)
 
@@ -155,7 +205,8 @@ def _frame(result: Result) -> list[object]:
 
 def _differ(before: Result, after: Slide) -> bool:
     """Whether any output lists anything else."""
-    if before.outputs.keys() != after.outputs.keys() or any(after.outputs.get("changes", ())):
+    has_others = (before.outputs.keys() ^ after.outputs.keys()) - {"changes"}
+    if has_others or any(after.outputs.get("changes", ())):
         return True
     pairs = [
         (before.outputs[n], after.outputs[n]) for n in ("frequent", "rules") if n in after.outputs

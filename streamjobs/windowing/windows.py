@@ -6,26 +6,27 @@ from types import MappingProxyType
 
 from streamjobs.alerts.alert import Alert, Course
 from streamjobs.config import JobConfig
-from streamjobs.events import END_OF_TIME, Events, Key
+from streamjobs.events import Events, Key
 from streamjobs.mining.miner import Miner
+from streamjobs.mining.refill import MAX_EMPTY_RUN
 from streamjobs.state.entries import StateWriter, StoredState
-from streamjobs.state.key_log import KeyLog
+from streamjobs.state.key_log import KeyLog, Sizes
 from streamjobs.state.key_store import KEY_PREFIXES, KeyStore
 from streamjobs.state.migrations import migrate
 from streamjobs.state.settings import FixedSettings, keep_fixed_settings, restore_settings
 from streamjobs.windowing.agenda import Agenda
-from streamjobs.windowing.batching import Batch, Batching
+from streamjobs.windowing.batching import Batching
 from streamjobs.windowing.by_interval import ByInterval
 from streamjobs.windowing.by_size import BySize
 from streamjobs.windowing.census import Census
 from streamjobs.windowing.chunks import Chunk
 from streamjobs.windowing.intake import Intake
-from streamjobs.windowing.miners import MAX_EMPTY_RUN
 from streamjobs.windowing.slides import KeyedSlide, KeyedSnapshot, Refused
 from streamjobs.windowing.sliding import Sliding
 from streamjobs.windowing.timeline import Timeline
 
-KEYS_A_STEP = 256
+KEYS_A_STEP = 512
+SMALLEST_CROWD = 8  # fewer keys are quicker alone
 SNAPSHOTS_ENTRY = b"snapshots"
 
 
@@ -98,14 +99,12 @@ class Windows:
 
     def steps(self) -> Iterator[list[KeyedSlide]]:
         """Mine the closed batches, the keys taking turns. The caller may stop after any step."""
-        watermark_ms, due = self._timeline.watermark_ms, self._agenda.due
-        self._agenda.wake(watermark_ms)
+        due = self._agenda.due
+        self._agenda.wake(self._timeline.watermark_ms)
         while due:
-            for key in list(due):
-                del due[key]
-                if (log := self._logs.edit(key)) and log.cursor.emptied_ms is None:
-                    keyed = self._look_at(key, log, watermark_ms)
-                    yield [keyed] if keyed else []
+            keys, is_crowded = list(due), len(due) >= SMALLEST_CROWD
+            for start in range(0, len(keys), KEYS_A_STEP):
+                yield from self._take_turns(keys[start : start + KEYS_A_STEP], is_crowded)
 
     def slides(self) -> Iterator[KeyedSlide]:
         return chain.from_iterable(self.steps())
@@ -120,13 +119,16 @@ class Windows:
         next_ms = self._snapshots_ms + self._config.output.snapshot_interval_ms
         if self._now_ms >= next_ms and not self._snapshots_due:
             self._snapshots_ms, self._snapshots_due = self._now_ms, list(self._logs)
-        while self._snapshots_due:
-            key = self._snapshots_due.pop()
-            if not self._snapshots_due:  # stored only now, so that a takeover repeats the round
+        while due := self._snapshots_due:
+            logs, is_crowd = list[tuple[Key, KeyLog]](), True
+            while due and is_crowd and len(logs) < KEYS_A_STEP:
+                log = self._logs.read(key := due.pop())
+                if log and log.cursor.slide and (log.cuts or key is None):
+                    logs.append((key, log))
+                    is_crowd = self._sliding.suits_a_crowd(key, log)
+            if not due:  # stored only now, so that a takeover repeats the round
                 self._writer.put(SNAPSHOTS_ENTRY, self._snapshots_ms)
-            log = self._logs.read(key)
-            if log and log.cursor.slide and (log.cuts or key is None):
-                yield [self._sliding.snapshot(key, log)]
+            yield self._sliding.snapshots(logs)
 
     def checkpoint(self) -> dict[bytes, bytes | None]:
         """The entries that have changed since the last call. None is a tombstone."""
@@ -181,27 +183,51 @@ class Windows:
             self._agenda.wake(self._timeline.watermark_ms)
             self._refused += self._intake.add(events)
 
-    def _look_at(self, key: Key, log: KeyLog, watermark_ms: int) -> KeyedSlide | None:
-        """Takes a key's next step, if it has one, and puts it back on the agenda."""
-        cursor, keyed = log.cursor, None
-        sizes = cursor.sizes
-        if cursor.settings != self._serial:
-            keyed = self._sliding.resettle(key, log, self._settings[cursor.settings])
-            cursor.settings = self._serial
-            batch = self._batching.next_batch(log, watermark_ms, self._has_ended)
+    def _take_turns(self, keys: list[Key], is_crowded: bool) -> Iterator[list[KeyedSlide]]:
+        """One step for each key that has one. A key stays due until it has had its turn."""
+        watermark_ms, sliding, crowd = self._timeline.watermark_ms, self._sliding, []
+        for key in keys:
+            log = self._logs.edit(key)
+            if log is None or log.cursor.emptied_ms is not None:
+                del self._agenda.due[key]
+                continue
+            cursor, sizes = log.cursor, log.cursor.sizes
+            if cursor.settings != self._serial:
+                keyed = sliding.resettle(key, log, self._settings[cursor.settings])
+                cursor.settings = self._serial
+            elif isinstance(
+                batch := self._batching.next_batch(log, watermark_ms, self._has_ended), int
+            ):
+                self._rest(key, log, batch)
+                continue
+            elif is_crowded and sliding.suits_a_crowd(key, log, batch.cut):
+                crowd.append((key, log, batch))
+                continue
+            else:
+                keyed = sliding.slide(key, log, batch)
+            self._end_turn(key, log, sizes)
+            yield [keyed] if keyed else []
+        before = [log.cursor.sizes for _, log, _ in crowd]
+        slides = sliding.slide_crowd(crowd) if crowd else []
+        for (key, log, _), sizes in zip(crowd, before, strict=True):
+            self._end_turn(key, log, sizes)
+        if is_crowded:
+            yield slides
+
+    def _end_turn(self, key: Key, log: KeyLog, before: Sizes) -> None:
+        self.census.add(key, log.cursor, before)
+        batch = self._batching.next_batch(log, self._timeline.watermark_ms, self._has_ended)
+        if isinstance(batch, int):
+            self._rest(key, log, batch)
         else:
-            batch = self._batching.next_batch(log, watermark_ms, self._has_ended)
-            if isinstance(batch, Batch):
-                keyed = self._sliding.slide(key, log, batch)
-                batch = self._batching.next_batch(log, watermark_ms, self._has_ended)
-        self.census.add(key, cursor, sizes)
-        if isinstance(batch, Batch):
-            cursor.is_due, self._agenda.due[key] = True, cursor.waiting
-        elif log.marks:
-            self._agenda.rest(key, cursor, batch, watermark_ms)
-        elif cursor.slide:
-            self._agenda.rest(key, cursor, END_OF_TIME, watermark_ms)
-            cursor.emptied_ms = self._agenda.emptied[key] = self._now_ms
+            del self._agenda.due[key]  # so that it goes to the back
+            log.cursor.is_due, self._agenda.due[key] = True, log.cursor.waiting
+
+    def _rest(self, key: Key, log: KeyLog, until_ms: int) -> None:
+        self._agenda.rest(key, log.cursor, until_ms, self._timeline.watermark_ms)
+        if log.marks:
+            return
+        if log.cursor.slide:
+            log.cursor.emptied_ms = self._agenda.emptied[key] = self._now_ms
         else:
             self._logs.remove(key, self._writer)
-        return keyed

@@ -8,7 +8,7 @@ import pytest
 from streamjobs.config import DAY
 from streamjobs.formats.records import RecordEncoder
 from streamjobs.state import key_store
-from streamjobs.windowing import miners
+from streamjobs.windowing import crowd, miners, windows
 from streamjobs.windowing.offline import OfflineJob
 from streamjobs.windowing.source_clock import Peers, SourceClock, SourceTime
 from tests.support.slow_job import expected_records
@@ -38,6 +38,9 @@ each_batch = pytest.mark.parametrize("batch", BATCHES)
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
+    """Keys are mined together, and alone, in turn."""
+    monkeypatch.setattr(windows, "SMALLEST_CROWD", 2)
+    monkeypatch.setattr(crowd, "MAX_ROWS", 12)
     monkeypatch.setattr(key_store, "SEGMENT_BYTES", 200)
     monkeypatch.setattr(miners, "MAX_SMALL_MINERS", 2)
 
