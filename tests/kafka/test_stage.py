@@ -2,9 +2,10 @@
 
 import random
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
+from confluent_kafka import KafkaException
 
 from streamjobs.config import load
 from streamjobs.kafka import stage as stage_module
@@ -13,7 +14,7 @@ from streamjobs.kafka.fencing import ByGeneration, ByPartition
 from streamjobs.kafka.limits import read_limits
 from streamjobs.kafka.reader import Appetite
 from streamjobs.kafka.stage import Plan, Stage
-from streamjobs.kafka.topics import INGEST, Partition, partition_counts, set_up_topics
+from streamjobs.kafka.topics import INGEST, Partition, set_up_topics
 from streamjobs.kafka.transactions import Outcome, Outgoing
 from tests.support.broker import classpath
 from tests.support.jobs import eventually
@@ -34,13 +35,20 @@ class Copier:
 
 
 @pytest.fixture
-def new_job(new_job, admin):
-    def once_its_input_is_listed(**settings):
+def new_job(new_job):
+    """Waits until the input has leaders, since no worker's start leaves time for that."""
+
+    def has_leaders(job):
+        with suppress(KeyError, KafkaException):
+            return job.ends(job.input)
+        return None
+
+    def create(**settings):
         job = new_job(**settings)
-        eventually(lambda: partition_counts(admin, [job.input]))
+        eventually(lambda: has_leaders(job))
         return job
 
-    return once_its_input_is_listed
+    return create
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ import time
 
 from aiokafka.record.util import calc_crc32c, encode_varint
 
+from tests.support.jobs import eventually
+
 
 def send_with_raw_headers(address, topic, value, headers):
     """To partition 0, which the broker at `address` must lead. Header names are bytes."""
@@ -17,10 +19,13 @@ def send_with_raw_headers(address, topic, value, headers):
     request = struct.pack(">hhihhhiih", 0, 3, 1, -1, -1, -1, 10_000, 1, len(topic))
     request += topic.encode() + struct.pack(">iii", 1, 0, len(batch)) + batch
     host, port = address.split(":")
-    with socket.create_connection((host, int(port))) as connection:
-        connection.sendall(struct.pack(">i", len(request)) + request)
-        answer = connection.recv(1000)
-    assert struct.unpack_from(">h", answer, 22 + len(topic)) == (0,)
+
+    def is_accepted():  # a topic has no leader in its first moments
+        with socket.create_connection((host, int(port))) as connection:
+            connection.sendall(struct.pack(">i", len(request)) + request)
+            return struct.unpack_from(">h", connection.recv(1000), 22 + len(topic)) == (0,)
+
+    eventually(is_accepted)
 
 
 def _varint(number):
