@@ -21,7 +21,8 @@ MOST_TERMS = 63
 class Repeats(NamedTuple):
     """Term t of word w has its mask at `2 * t * stride + w`, and its amount a stride later.
 
-    A word's unused terms come last and have empty masks. Uncounted rows have no terms at all.
+    A word's unused terms come last and have empty masks. A mask may cover bits that are no row.
+    Uncounted rows have no terms at all.
     """
 
     terms: Int64s
@@ -43,26 +44,35 @@ def new_repeats(words: int, terms: int) -> Repeats:
     return Repeats(np.zeros(2 * terms * words, np.int64), int64(words))
 
 
-@hot_loop
+@inline
 def enter_word(repeats: Repeats, word: int, counts: Int64s) -> None:
-    """Write the terms of a word from the counts of its rows, at most 64. A 0 is no row."""
+    """Write the terms of a word from the counts of its rows, at most 64."""
     terms, stride = repeats
-    for at in range(word, len(terms), 2 * stride):
-        terms[at] = 0
-    used = 0
-    for count in counts:
-        used |= count
-    end = word + 2 * stride * popcount(used)
+    at = word
+    while at < len(terms) and terms[at]:
+        terms[at], at = 0, at + 2 * stride
+    used, shared = 0, -1
+    for row in range(len(counts)):
+        used, shared = used | counts[row], shared & counts[row]
+    if used == shared:  # all are equal, as under a sample rate
+        terms[word], terms[word + stride] = -1, used
+    elif not _enter_by_values(repeats, word, counts, popcount(used)):
+        _enter_by_bits(repeats, word, counts, used)
+
+
+@inline
+def _enter_by_values(repeats: Repeats, word: int, counts: Int64s, most_terms: int) -> bool:
+    terms, stride = repeats
+    end = word + 2 * stride * most_terms
     for row, count in enumerate(counts):
-        if count:
-            at = word
-            while at < end and terms[at] and terms[at + stride] != count:
-                at += 2 * stride
-            if at == end:
-                _enter_by_bits(repeats, word, counts, used)
-                return
-            terms[at] |= int64(1) << row
-            terms[at + stride] = count
+        at = word
+        while at < end and terms[at] and terms[at + stride] != count:
+            at += 2 * stride
+        if at == end:
+            return False
+        terms[at] |= int64(1) << row
+        terms[at + stride] = count
+    return True
 
 
 @inline

@@ -18,6 +18,7 @@ from streamjobs.mining.native.jit import (
     Records,
     direct,
     hot_loop,
+    inline,
     long_kernel,
     subroutine,
 )
@@ -159,15 +160,19 @@ def lay_out(transactions: Int32s, weights: Int64s, counts: Int64s, layout: BitLa
         layout.weights[position >> 6] = weight
         layout.transaction_at[position], layout.positions[place] = transaction, position
         position += 1
-    words = bitsets.words_for(position)
     if len(counts):
-        bitsets.clear(layout.count_at, 0, position + 63 & -64)
-        for place, transaction in enumerate(transactions):
-            layout.count_at[layout.positions[place]] = counts[transaction]
-        for word in range(words):
-            in_word = layout.count_at[64 * word : min(64 * word + 64, position)]
-            enter_word(layout.repeats, word, in_word)
-    return words
+        _lay_out_counts(transactions, counts, layout)
+    return bitsets.words_for(position)
+
+
+@inline
+def _lay_out_counts(transactions: Int32s, counts: Int64s, layout: BitLayout) -> None:
+    for place, transaction in enumerate(transactions):
+        position = layout.positions[place]
+        layout.count_at[np.uint32(position)] = counts[np.uint32(transaction)]
+        if place + 1 == len(transactions) or layout.positions[place + 1] & 63 == 0:
+            in_word = layout.count_at[position & -64 : position + 1]
+            enter_word(layout.repeats, position >> 6, in_word)
 
 
 @subroutine

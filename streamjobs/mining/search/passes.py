@@ -26,6 +26,7 @@ MIN_ROOM, MIN_SCRATCH = 32, 256
 _THREADS = min(numba.config.NUMBA_NUM_THREADS, 4)
 _WORK_WORTH_A_THREAD = 6_000_000
 _SHALLOW_DEPTHS = 2, 3, 4
+_DENSE_SHARE = 0.25  # of the highest support; a floor must rise past it only on dense data
 _RISES_BEFORE_HALVING = 4
 _FLOORS = "frequent_floor", "closed_floor"
 
@@ -124,12 +125,13 @@ class _Mining:
     def scout(self, failed: Goal) -> None:
         """Raise the floors by cheaper searches, after one for this goal has filled its table.
 
-        Depth first, a search fills it with the long and weak sets of a few items, which raise
+        On dense data a search fills it with the long and weak sets of a few items, which raise
         the floors only a little. A shallow one finds the strong sets. If a floor still creeps,
         a search halfway to one that fits bounds the number of searches by a logarithm.
         """
-        bounds = self._task.bounds
-        if not self._went_shallow and 2 * self._written > min(bounds.sets, bounds.short_sets):
+        bounds, raised = self._task.bounds, max(getattr(self.goal, name) for name in self._rises)
+        is_large = 2 * self._written > min(bounds.sets, bounds.short_sets)
+        if is_large and raised > _DENSE_SHARE * self._matrix.strongest and not self._went_shallow:
             self._went_shallow = True
             for depth in _SHALLOW_DEPTHS:
                 *_, complete = self.search(self.goal._replace(max_depth=depth, maximal=False))
