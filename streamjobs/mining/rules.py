@@ -12,7 +12,7 @@ from streamjobs.mining.native.jit import Floats, Int32s, Int64s
 from streamjobs.mining.options import MAX_INT64
 from streamjobs.mining.problem import Problem
 from streamjobs.mining.results import Itemsets, RuleColumns, RuleList
-from streamjobs.mining.search.bounds import Bounds, least_floor, node_sizes
+from streamjobs.mining.search.bounds import least_floor, node_sizes
 from streamjobs.mining.search.node_table import Nodes
 from streamjobs.mining.store.window_log import IdRows
 
@@ -50,7 +50,12 @@ def derive(frequent: Itemsets, problem: Problem) -> RuleList:
         chosen = chosen[_best_of_each(antecedents[kept[chosen]], both[chosen], top)]
 
     threshold, truncated = frequent.threshold, frequent.truncated
-    if floor := _fitting_floor(frequent, rows[kept[chosen]], both[chosen], problem.bounds):
+    sizes, bounds = _set_sizes(frequent), problem.bounds  # a rule has the size of its set
+    may_not_fit = len(chosen) > bounds.sets or len(chosen) * sizes.max(initial=0) > bounds.size
+    if floor := may_not_fit and max(
+        least_floor(both[chosen], bounds.sets),
+        least_floor(both[chosen], bounds.size, sizes[rows[kept[chosen]]]),
+    ):
         chosen = chosen[both[chosen] >= floor]
         threshold, truncated = problem.reading(floor).threshold, True
     kept = kept[chosen]
@@ -68,12 +73,9 @@ def _affordable(frequent: Itemsets, problem: Problem) -> Itemsets:
     return Itemsets(len(kept), kept.nodes, problem.reading(floor, truncated=True))
 
 
-def _fitting_floor(frequent: Itemsets, rows: Int32s, supports: Int64s, bounds: Bounds) -> int:
-    """The least support from which these rules fit, or 0. A rule has the size of its set."""
-    every_row = np.arange(len(frequent), dtype=np.int32)
-    sets = Nodes(frequent.table, every_row)
-    sizes = node_sizes(frequent.reading.vocabulary.entries, sets)[rows]
-    return max(least_floor(supports, bounds.sets), least_floor(supports, bounds.size, sizes))
+def _set_sizes(itemsets: Itemsets) -> Floats:
+    every_set = Nodes(itemsets.table, np.arange(len(itemsets), dtype=np.int32))
+    return node_sizes(itemsets.reading.vocabulary.entries, every_set)
 
 
 def _item_supports(frequent: Itemsets, problem: Problem, may_be_hidden: bool) -> Int64s:
