@@ -1,11 +1,14 @@
 """Asking one window with other settings. The command line and the HTTP API share this."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
+from unicodedata import normalize
 
 import numpy as np
 from msgspec import Struct
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from streamjobs.config import JobConfig, Table, describe
 from streamjobs.errors import LimitError, SettingsError
@@ -17,16 +20,45 @@ MAX_COUNTS = 10_000_000  # itemsets × batches, in one answer's trends
 _PRESENTATION = {"emit", "limit", "search", "trend"}
 
 
+def _share(value: object) -> object:
+    """As people write one: 0.05, 0,05, 5% or 1/20."""
+    if not isinstance(value, str):
+        return value
+    number, is_percent, rest = value.replace(",", ".").partition("%")
+    dividend, is_fraction, divisor = number.partition("/")
+    with suppress(ArithmeticError):
+        share = Decimal(dividend) / Decimal(divisor if is_fraction else 1)
+        share /= 100 if is_percent else 1
+        if 0 <= share <= 1 and not rest.strip():
+            return float(share)
+    raise ValueError("write a share from 0 to 1, such as 0.05 or 5%")
+
+
+def _readable_as(kind: type[int | float], advice: str) -> BeforeValidator:
+    def read(value: object) -> object:
+        try:
+            return kind(value) if isinstance(value, str) else value
+        except ValueError:
+            raise ValueError(advice) from None
+
+    return BeforeValidator(read)
+
+
+_Whole = Annotated[int, _readable_as(int, "write a whole number, such as 2")]
+_Weight = Annotated[float, _readable_as(float, "write numbers, such as 1, 0.5, 0.25")]
+
+
 class Query(Table):
     """What to return, and the settings to use in place of the window's own."""
 
     emit: Literal["frequent", "closed"] | None = None
     limit: Annotated[int, Field(ge=1)] | None = None
-    search: str = ""  # keeps the sets with an item that contains this, in any letter case
+    # Keeps the sets with an item that contains this, in any letter case.
+    search: Annotated[str, AfterValidator(str.strip)] = ""
     trend: Annotated[int, Field(ge=0)] = 0  # counts by batch, summed into at most this many spans
 
-    weights: list[float] | None = None
-    batches: int | None = None
+    weights: list[_Weight] | None = None
+    batches: _Whole | None = None
     # Working out a slower decay's weights would take longer than the work limit allows.
     decay: Annotated[float, Field(le=0.9999)] | None = None
     half_life: Annotated[float, Field(le=5000)] | None = None
@@ -34,12 +66,12 @@ class Query(Table):
     tiers: list[tuple[int, float]] | None = None
     landmark: bool | None = None
 
-    min_support: float | None = None
-    min_count: int | None = None
-    max_itemsets: int | None = None
-    top_k: int | None = None
-    min_length: int | None = None
-    max_length: int | None = None
+    min_support: Annotated[float, BeforeValidator(_share)] | None = None
+    min_count: _Whole | None = None
+    max_itemsets: _Whole | None = None
+    top_k: _Whole | None = None
+    min_length: _Whole | None = None
+    max_length: _Whole | None = None
     require: list[str] | None = None
     exclude: list[str] | None = None
     maximal: bool | None = None
@@ -67,6 +99,7 @@ class Answer(Struct, omit_defaults=True):
     total: int  # before `limit`
     itemsets: list[Found]  # the highest support first
     sizes: list[int] | None = None  # the transactions behind each of `counts`
+    unused_weights: int = 0  # those given beyond the window's batches
 
 
 def window_key(config: JobConfig, key: str | None) -> str | None:
@@ -84,8 +117,12 @@ def no_window(key: str | None) -> str:
     )
 
 
+def default_output(emit: Sequence[str]) -> Literal["frequent", "closed"]:
+    return "frequent" if "frequent" in emit else "closed"
+
+
 def answer(miner: Miner, query: Query, max_work: int = MAX_WORK) -> Answer:
-    emit = query.emit or ("frequent" if "frequent" in miner.criteria.emit else "closed")
+    emit = query.emit or default_output(miner.criteria.emit)
     options = query.model_dump(exclude=_PRESENTATION, exclude_none=True) | {"max_work": max_work}
     if query.search:
         options["require"] = _matching_items(miner, query.search, options)
@@ -94,9 +131,9 @@ def answer(miner: Miner, query: Query, max_work: int = MAX_WORK) -> Answer:
     shown = [Found(*itemset) for itemset in itemsets.top(query.limit or len(itemsets))]
     window = result.window
     sizes = _add_trends(miner, shown, window.batches, query.trend) if query.trend else None
-    return Answer(
-        emit, window._asdict(), itemsets.threshold, itemsets.truncated, len(itemsets), shown, sizes
-    )
+    unused_weights = max(len(query.weights or ()) - window.batches, 0)
+    frame = window._asdict(), itemsets.threshold, itemsets.truncated
+    return Answer(emit, *frame, len(itemsets), shown, sizes, unused_weights)
 
 
 def batch_counts(miner: Miner, items: Sequence[str]) -> dict[str, Any]:
@@ -111,8 +148,14 @@ def _matching_items(miner: Miner, text: str, options: Mapping[str, Any]) -> list
     """Only a frequent item can be in a frequent set, so those are the ones to look through."""
     singles = {"min_length": 1, "max_length": 1, "require": (), "top_k": None, "maximal": False}
     frequent = miner.query(emit=["frequent"], **{**options, **singles}).frequent
-    matches = [item for (item,), *_ in frequent if text.casefold() in item.casefold()]
+    wanted = _folded(text)
+    matches = [item for (item,), *_ in frequent if wanted in _folded(item)]
     return matches or [text]  # which matches no set, where an empty list would match all
+
+
+def _folded(text: str) -> str:
+    """Without what a reader cannot see: Unicode form, and runs of spaces."""
+    return " ".join(normalize("NFKC", text).casefold().split())
 
 
 def _add_trends(miner: Miner, itemsets: list[Found], batches: int, spans: int) -> list[int]:

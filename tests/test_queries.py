@@ -71,6 +71,23 @@ def test_a_trend_counts_by_span_of_batches_newest_first(options, counts, sizes):
     assert (found.total, found.itemsets[0].counts, found.sizes) == (2, counts, sizes)
 
 
+@pytest.mark.parametrize("text", [" cafe\u0301 au", "CAFÉ  AU ", "au\u00a0lait"])
+def test_search_overlooks_spaces_and_unicode_form(text):
+    found = answer(miner_after([[["café au lait"], ["tea"]]]), Query.of({"search": text}))
+    assert [itemset.items for itemset in found.itemsets] == [("café au lait",)]
+
+
+@pytest.mark.parametrize("text", ["0.05", "0,05", "5%", " 5,0 % ", "1/20", "5e-2"])
+def test_a_support_is_read_as_people_write_it(text):
+    assert Query.of({"min_support": text}).min_support == 0.05
+
+
+@pytest.mark.parametrize("text", ["2e", "5", "101%", "5%%", "1/0", "nan", "1e999999999", ""])
+def test_any_other_support_gets_advice(text):
+    with pytest.raises(SettingsError, match="min_support: write a share"):
+        Query.of({"min_support": text})
+
+
 def test_an_empty_window_has_empty_trends():
     assert answer(miner_after([]), Query(trend=5)).sizes == []
 

@@ -1,11 +1,13 @@
 """One worker, from connecting to draining."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import structlog
+from confluent_kafka.admin import AdminClient
 from faust.web.drivers.aiohttp import Web
 
 from streamjobs import metrics
@@ -13,9 +15,10 @@ from streamjobs.agents.alertmanager import Poster
 from streamjobs.agents.app import App, add_agents
 from streamjobs.agents.ingest import Ingest
 from streamjobs.agents.meter import expose
-from streamjobs.agents.mine import CommittedWindow, Publisher, stored_window
+from streamjobs.agents.mine import CommittedWindow, Publisher, alert_courses, stored_window
 from streamjobs.agents.preflight import require_settings_kept
 from streamjobs.agents.set_aside_log import SetAsideLog
+from streamjobs.alerts.alert import Course
 from streamjobs.config import JobConfig
 from streamjobs.errors import SettingsError
 from streamjobs.kafka import positions
@@ -39,6 +42,8 @@ from streamjobs.kafka.topics import (
 )
 from streamjobs.mining.miner import warm_up
 from streamjobs.windowing.chunks import partition_of
+
+Found = TypeVar("Found")
 
 INPUT_APPETITE = Appetite(max_messages=30_000, prefetch_mb=16, fetch_kb=256, linger_s=0.025)
 CHUNK_APPETITE = Appetite(max_messages=10_000, prefetch_mb=2, fetch_kb=256, linger_s=0)
@@ -152,15 +157,27 @@ class Worker:
 
     async def window(self, key: str | None) -> CommittedWindow | None:
         """A copy of a key's window at its last committed slide, whichever worker owns it."""
+        return await self._look_up(key, Publisher.copy_window, stored_window)
+
+    async def courses(self, key: str | None) -> list[Course]:
+        """How a key's firing alerts stand at its last commit, whichever worker owns it."""
+        return await self._look_up(key, lambda task, key: task.windows.courses(key), alert_courses)
+
+    async def _look_up(
+        self,
+        key: str | None,
+        in_memory: Callable[[Publisher, str | None], Found],
+        in_state: Callable[[JobConfig, AdminClient, str | None], Found],
+    ) -> Found:
         number = partition_of(key, self.config.state.partitions)
         partition = Partition(qualified(self.config, CHUNKS), number)
         if partition in self._mine.claims and await self._lock_windows():
             try:
                 if claim := self._mine.claims.get(partition):
-                    return await asyncio.to_thread(claim.task.copy_window, key)
+                    return await asyncio.to_thread(in_memory, claim.task, key)
             finally:
                 self._windows_lock.release()
-        return await asyncio.to_thread(stored_window, self.config, self.admin, key)
+        return await asyncio.to_thread(in_state, self.config, self.admin, key)
 
     async def _lock_windows(self) -> bool:
         with suppress(TimeoutError):

@@ -6,7 +6,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 from urllib.request import Request, urlopen
 
 import click
@@ -105,13 +105,19 @@ def query(
         for items in counted:
             console.print(_counts_table(**batch_counts(miner, items)))
         for each in queries:
-            console.print(_answer_table(answer(miner, each, max_work)))
+            found = answer(miner, each, max_work)
+            console.print(_answer_table(found))
+            if found.unused_weights:
+                batches = found.window["batches"]
+                click.echo(f"Only {batches:,} of the weights have a batch in the window.", err=True)
 
 
 def _open(source: str, key: str | None) -> tuple[Miner, dict[str, Any]]:
     """The window, and for a job's its key and slide."""
     if source.startswith(("http://", "https://")):
-        miner, slide = _download(source, key)
+        address, _, view = source.partition("?")  # as copied from the live page
+        key = dict(parse_qsl(view)).get("key") if key is None else key
+        miner, slide = _download(address, key)
     elif source.endswith(".toml"):
         miner, slide = _read_state(source, key)
     elif key is not None:
@@ -142,16 +148,13 @@ def _download(address: str, key: str | None) -> tuple[Miner, int]:
     try:
         request = Request(f"{address.rstrip('/')}/api/window?{parameters}")
         if token := os.environ.get(TOKEN_VARIABLE):
-            request.add_unredirected_header("Authorization", f"Bearer {token}")
+            # Headers go out as Latin-1, and the worker expects the bytes of UTF-8.
+            credentials = token.encode().decode("latin-1")
+            request.add_unredirected_header("Authorization", f"Bearer {credentials}")
         with urlopen(request, timeout=DOWNLOAD_TIMEOUT_S) as response:
             slide, saved = response.headers["Streamjobs-Slide"], response.read()
     except HTTPError as error:
-        cause = (
-            f"set {TOKEN_VARIABLE}"
-            if error.code == 401
-            else error.read(200).decode(errors="replace")
-        )
-        raise InputError(f"the worker answered {error.code}: {cause}") from None
+        raise InputError(f"the worker answered {error.code}: {_cause(error)}") from None
     except (OSError, HTTPException) as error:
         raise InputError(
             f"cannot reach a worker there: {getattr(error, 'reason', error)}"
@@ -161,6 +164,14 @@ def _download(address: str, key: str | None) -> tuple[Miner, int]:
     if slide is None:
         raise InputError("what answers at that address is not a streamjobs worker")
     return Miner.load(BytesIO(saved)), int(slide)
+
+
+def _cause(error: HTTPError) -> str:
+    if error.code == 401:
+        return f"set {TOKEN_VARIABLE}"
+    if error.headers.get_content_type() != "text/plain":  # a proxy's own page
+        return error.reason
+    return " ".join(error.read(200).decode(errors="replace").split())
 
 
 def _save(miner: Miner, path: Path) -> None:

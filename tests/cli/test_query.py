@@ -29,7 +29,7 @@ def saved(tmp_path):
 
 
 def test_a_job_gives_one_answer_by_its_config_its_address_and_its_saved_window(new_job, tmp_path):
-    job = new_job(input={"key": "store"}, http={"token": "sesame"})
+    job = new_job(input={"key": "store"}, http={"token": "sésame-ключ"})
     worker, stores = job.start(), Stores(job)
     stores.send(slides=4)
     job.catch_up()
@@ -41,7 +41,7 @@ def test_a_job_gives_one_answer_by_its_config_its_address_and_its_saved_window(n
 
     settings = ["--min-support", 0.1, "--weights", "1,4", "--emit", "frequent,closed"]
     for source in ([job.path, "--key", "east"], [address, "--key", "east"], [file]):
-        found = answers(*source, *settings, STREAMJOBS_HTTP__TOKEN="sesame")
+        found = answers(*source, *settings, STREAMJOBS_HTTP__TOKEN="sésame-ключ")
         assert [sets_of(each["itemsets"]) for each in found] == [
             stores.expected("east", output, weights=[1, 4], min_support=0.1)
             for output in ("frequent", "closed")
@@ -54,6 +54,11 @@ def test_counts_are_by_batch_newest_first(saved):
     found = answers(saved, "--counts", "milk", "--counts", "milk,[red]tea")
     assert [each["counts"] for each in found] == [[2, 1], [0, 0]]
     assert "66.67%" in query(saved, "--counts", "milk").stdout
+
+
+def test_weights_without_a_batch_are_pointed_out(saved):
+    assert "Only 2 of the weights" in query(saved, "--weights", "3,2,1").stderr
+    assert not query(saved, "--weights", "3,2").stderr
 
 
 def test_a_table_shows_items_as_text(saved):

@@ -17,7 +17,9 @@ def get_json(worker, path):
 
 
 def test_every_worker_answers_for_every_key_and_the_stream_is_undisturbed(new_job):
-    job = new_job(input={"key": "store"})
+    job = new_job(input={"key": "store"}, mining={"emit": ["frequent", "closed", "alerts"]})
+    with job.path.open("a") as config:
+        config.write('\n[[alerts.watch]]\nitems = ["a"]\nmin_support = 0.01')
     stores = Stores(job)
     workers = [job.start(), job.start()]
     stores.send(slides=4)
@@ -32,6 +34,12 @@ def test_every_worker_answers_for_every_key_and_the_stream_is_undisturbed(new_jo
             assert sets_of(found["itemsets"]) == stores.expected(
                 store, "closed", weights=[1, 0.5], min_support=0.1, exclude="ab"
             )
+            (course,) = get_json(worker, f"/api/courses?key={store}")["courses"]
+            assert (course["items"], course["points"][-1][1]) == (["a"], 4)
+            assert get_json(worker, f"/api/latest?key={store}")["changes"]["slide"] == 4
+        eventually(lambda w=worker: len(get_json(w, "/api/alerts")["firing"] or ()) == len(STORES))
+        (alert,) = get_json(worker, "/api/latest?key=east")["alerts"]
+        assert (alert["key"], alert["state"]) == ("east", "firing")
         counts = get_json(worker, "/api/counts?key=east&item=a&item=c")["counts"]
         newest_first = stores.batches["east"][:0:-1]
         assert counts == [sum({"a", "c"} <= set(row) for row in batch) for batch in newest_first]
@@ -56,7 +64,11 @@ def test_a_request_that_cannot_be_answered_gets_its_cause(new_job):
         ("/api/query?key=east&tiers=3", 400, "tiers"),
         ("/api/query?key=east&limit=100001", 422, "limit"),
         ("/api/query?key=east&max_itemsets=9999999", 422, "max_itemsets"),
+        ("/api/query?key=east&slide=7", 410, "slide 7"),
         ("/api/counts?key=east", 400, "item"),
+        ("/api/latest?key=nowhere", 404, "nowhere"),
+        ("/api/alerts?limit=all", 400, "limit"),
+        ("/api/alerts?limit=501", 422, "limit"),
     ]:
         answered, text = worker.get(path)
         assert (answered, cause in text) == (status, True), text
@@ -85,5 +97,6 @@ def test_a_token_guards_the_page_and_the_api_but_not_the_probes(new_job):
     worker = new_job(http={"token": "sesame"}).start()
     eventually(worker.is_ready)
     guarded = ["/", "/static/page.js", "/api/job", "/api/latest", "/api/query", "/api/window"]
+    guarded += ["/api/status", "/api/alerts", "/api/courses"]
     assert {worker.get(path)[0] for path in guarded} == {401}
     assert {worker.get(path)[0] for path in ("/metrics", "/healthz", "/readyz")} == {200}

@@ -1,0 +1,76 @@
+// The top itemsets, and what there is to say about the settings that gave them.
+
+import { address } from "./api.js";
+import { trend } from "./chart.js";
+import { $, chips, element, show } from "./dom.js";
+import { counted, number, percent } from "./format.js";
+import { change, control, listLength } from "./view.js";
+
+const USUAL_ROWS = 15;
+const MORE_ROWS = 85;
+const MOST_ROWS = 500;
+const MOST_IN_JSON = 100_000;
+const MEANINGS = {
+  frequent: "Every set with enough support is listed.",
+  closed: "A set is left out if a larger one is in the same transactions.",
+};
+// The setting that a refusal is about, by the words in it.
+const FIELDS = { min_support: /min_support/, weights: /weight/, min_length: /m(in|ax)_length/, emit: /^emit/ };
+
+export const rowLimit = () => listLength("limit", USUAL_ROWS, MOST_ROWS);
+
+function showHints(hints, faulty) {
+  for (const name of Object.keys(FIELDS)) {
+    show($(`${name}-hint`), hints[name]);
+    control(name).ariaInvalid = name === faulty ? "true" : null;
+  }
+}
+
+// Returns whether the message is about a setting, and so has been put beside its control.
+export function showMistake(message) {
+  const name = Object.keys(FIELDS).find((field) => FIELDS[field].test(message));
+  if (!name) return false;
+  const sentences = message.split("; ");
+  const advice = sentences.find((each) => FIELDS[name].test(each)).replace(/^[\w.]+: |^min_length /, "");
+  showHints({ [name]: `${advice[0].toUpperCase()}${advice.slice(1)}.` }, name);
+  return true;
+}
+
+export function clearItemsets() {
+  for (const id of ["itemsets", "shown", "top-note"]) show($(id));
+  $("more-itemsets").hidden = $("all-itemsets").hidden = true;
+  showHints({});
+}
+
+function row({ items, count, support, counts }, { sizes, window }) {
+  return element(
+    "tr",
+    { "data-id": JSON.stringify(items) },
+    element("td", {}, chips(items)),
+    element("td", {}, trend(counts, sizes)),
+    element("td", { title: `weighted support ${support}` }, percent(support / window.weight)),
+    element("td", { class: "wide" }, number(count)),
+  );
+}
+
+function weightsHint({ window: { batches }, unused_weights }) {
+  const held = `${number(batches)} ${batches === 1 ? "batch" : "batches"}`;
+  return unused_weights ? `${counted(unused_weights, "weight")} unused: the window has ${held}.` : `Read as ${held}.`;
+}
+
+export function showItemsets(answer, question) {
+  const { emit, window, threshold, truncated, total, itemsets } = answer;
+  show($("itemsets"), ...itemsets.map((itemset) => row(itemset, answer)));
+  showHints({ weights: question.weights && weightsHint(answer) });
+  const hasMore = itemsets.length < total;
+  const all = counted(total, `${question.search ? "matching " : ""}itemset`);
+  show($("shown"), total ? (hasMore ? `${number(itemsets.length)} of ${all}.` : `${all}.`) : "No itemset meets these settings.");
+  $("more-itemsets").hidden = !hasMore || rowLimit() >= MOST_ROWS;
+  $("all-itemsets").hidden = !hasMore;
+  $("all-itemsets").href = address("query", { ...question, limit: MOST_IN_JSON });
+  const cut = truncated ? ", raised to stay within the budget" : "";
+  const support = window.weight ? `Support of at least ${percent(threshold / window.weight)}${cut}. ` : "";
+  show($("top-note"), `${support}${MEANINGS[emit]} Trends run from the oldest batch to the newest. These settings do not change the job.`);
+}
+
+$("more-itemsets").addEventListener("click", () => change({ limit: rowLimit() + MORE_ROWS }));
