@@ -14,10 +14,10 @@ from streamjobs.alerts.alert import Course
 from streamjobs.config import JobConfig
 from streamjobs.events import Key
 from streamjobs.formats.records import Encoded, RecordEncoder
-from streamjobs.kafka.clients import BrokerError, explained
+from streamjobs.kafka.clients import explained
 from streamjobs.kafka.dead_letters import set_aside
 from streamjobs.kafka.state import StateLog
-from streamjobs.kafka.topics import START_OVER, Partition, qualified
+from streamjobs.kafka.topics import Partition, qualified
 from streamjobs.kafka.transactions import Outcome, Outgoing
 from streamjobs.mining.miner import Miner
 from streamjobs.state.key_store import group_of
@@ -46,23 +46,19 @@ class Publisher:
         self,
         config: JobConfig,
         admin: AdminClient,
+        max_order_bytes: int,
         partition: Partition,
         committed: TopicPartition | None,
     ) -> None:
         self._config = config
         self._state = StateLog(config, partition.number)
         stored = self._state.read(admin)
-        self.start_offset = self._state.chunk_offset or 0
-        if committed and committed.offset > self.start_offset:
-            raise BrokerError(
-                f"the job has mined {partition} up to offset {committed.offset}, but the state "
-                f"for that is missing from {self._state.partition}; {START_OVER}"
-            )
-        self.windows = Windows(config, stored)
+        self._mined_offset = committed.offset if committed else 0
+        self.start_offset = self._state.require_up_to(partition, self._mined_offset)
+        self.windows = Windows(config, stored, max_order_bytes)
         self.busy = True  # the last owner may have left closed batches unmined
         self.backlog = self.windows.backlog
         self.outbox = Outbox()
-        self._mined_offset = committed.offset if committed else 0
         self._encoder = RecordEncoder(config)
         self._topics = {output: qualified(config, output) for output in config.mining.emit}
         self._unannounced = list(self.windows.firing())

@@ -40,8 +40,8 @@ from streamjobs.kafka.topics import (
     set_up_topics,
     written_topics,
 )
-from streamjobs.mining.miner import warm_up
 from streamjobs.windowing.chunks import partition_of
+from streamjobs.windowing.warm_up import warm_up
 
 Found = TypeVar("Found")
 
@@ -74,12 +74,13 @@ class Worker:
             self._watcher = positions.PositionWatcher(config, admin)
 
         ingest = Ingest(config, admin, self._watcher)
-        ingest.decoder.max_transaction_bytes = max_transaction_bytes(config, limits)
+        ingest.decoder.max_transaction_bytes = most_bytes = max_transaction_bytes(config, limits)
         # Ingest has many partitions and short steps. A slide can outlast a rebalance.
         ingesting = Plan(INGEST, config.input.topics, INPUT_APPETITE, ByGeneration)
         mining = Plan(MINE, [qualified(config, CHUNKS)], CHUNK_APPETITE, ByPartition)
         self._ingest = Stage(ingesting, config, admin, limits, ingest.restore)
-        self._mine = Stage(mining, config, admin, limits, partial(Publisher, config, admin))
+        restore = partial(Publisher, config, admin, most_bytes)
+        self._mine = Stage(mining, config, admin, limits, restore)
         self._stages = (self._ingest, self._mine)
         self._set_aside = SetAsideLog(qualified(config, DEAD_LETTERS))
         expose(lambda: [task.windows.census for task in self._mine.tasks])

@@ -25,12 +25,14 @@ MAX_ITEMS_SHOWN = 20
 )
 def check(job: str, sample: int) -> None:
     """Validate the config, the connection and the topics, and show what the job would read."""
-    from streamjobs.agents.preflight import require_settings_kept
+    from streamjobs.agents.preflight import require_nothing_lost, require_settings_kept
     from streamjobs.config import load
     from streamjobs.inputs.messages.decoder import MessageDecoder, likely_cause
     from streamjobs.kafka.clients import connect, explained
+    from streamjobs.kafka.limits import intended_limits
     from streamjobs.kafka.sample import newest_messages
-    from streamjobs.kafka.topics import check_topics, written_topics
+    from streamjobs.kafka.topics import check_topics, qualified, written_topics
+    from streamjobs.kafka.writer import Writer
 
     config = load(job)
     decoder = MessageDecoder(config.input)
@@ -49,6 +51,10 @@ def check(job: str, sample: int) -> None:
         _say("topic", f"{topic} {state}")
 
     require_settings_kept(admin, config)
+    require_nothing_lost(admin, config)
+    _say("state", "the job can start, or go on from what it has stored")
+    with explained("begin Kafka transactions"):  # under an id that no worker has
+        Writer(config, qualified(config, "check"), intended_limits(config))
 
     inputs = {topic: counts[topic] for topic in config.input.topics}
     messages = newest_messages(config, admin, inputs, sample)

@@ -24,7 +24,7 @@ from streamjobs.kafka.limits import Limits
 from streamjobs.kafka.membership import Membership
 from streamjobs.kafka.reader import Appetite, Reader
 from streamjobs.kafka.setbacks import Setbacks
-from streamjobs.kafka.topics import START_OVER, Partition, log_ranges, qualified
+from streamjobs.kafka.topics import Partition, log_ranges, qualified, require_within
 from streamjobs.kafka.transactions import Outcome
 from streamjobs.kafka.writer import Writer
 
@@ -233,11 +233,7 @@ class Stage(Generic[T]):
 
     def _claim(self, partition: Partition, task: T, log: range) -> None:
         offset = log.start if task.start_offset is None else task.start_offset
-        if not log.start <= offset <= log.stop:
-            raise BrokerError(
-                f"the job is at offset {offset} of {partition}, which now runs from {log.start} to "
-                f"{log.stop}: records fell out of retention or were deleted; {START_OVER}"
-            )
+        require_within(partition, offset, log)
         self.committed_offsets[partition] = offset
         self.claims[partition] = Claim(partition, task, offset)
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from streamjobs.kafka.clients import Job, Properties
+from streamjobs.kafka.clients import BrokerError, Job, Properties
 from streamjobs.kafka.scan import Scan
 from streamjobs.kafka.state_index import IndexWriter, entry_group
 from streamjobs.kafka.state_lookup import Lookup
@@ -22,6 +22,7 @@ from streamjobs.kafka.state_records import (
 )
 from streamjobs.kafka.topics import (
     PIECE_BYTES,
+    START_OVER,
     STATE,
     Partition,
     log_offsets,
@@ -89,6 +90,15 @@ class StateLog:
                         or key[:1] != FIRST_PIECE[:1]
                     )
         return self._without_cursor(replay.finish())
+
+    def require_up_to(self, chunks: Partition, mined_offset: int) -> int:
+        """After a read: its chunk offset, unless that is behind what the group has committed."""
+        if mined_offset > (self.chunk_offset or 0):
+            raise BrokerError(
+                f"the job has mined {chunks} up to offset {mined_offset}, but the state "
+                f"for that is missing from {self.partition}; {START_OVER}"
+            )
+        return self.chunk_offset or 0
 
     def write(self, changes: Mapping[bytes, bytes | None], chunk_offset: int) -> Iterator[Outgoing]:
         """The records that store `changes`, where None deletes an entry. They are one commit."""

@@ -22,12 +22,14 @@ CHUNKS, STATE, DEAD_LETTERS = "chunks", "state", "dead-letters"
 INGEST, MINE = "ingest", "mine"
 START_OVER = "`streamjobs reset` starts it over"
 CLUSTER_DEFAULT = -1
-LEADER_ATTEMPTS = 3  # a dead leader has usually been replaced by the last
+LEADER_ATTEMPTS, LEADER_WAIT_S = 4, 0.2  # a leader has usually been found by the last
 MAX_MESSAGE_BYTES = 1_048_588  # a broker's default
 MAX_COPY_BYTES = 64 << 20  # a dead letter or a chunk can be as large as an input message
 FRAMING_BYTES = 10_000  # around a value: a window's key, an order's id and the batch's own fields
 PIECE_BYTES = 900_000  # chunks and state entries are split to this size
 
+# A partition that has just been created, or has moved, is a moment without its leader.
+_NO_LEADER_YET = KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE
 _SMALL_SEGMENTS = {"segment.bytes": str(32 << 20), "segment.ms": str(10 * MINUTE)}
 # Kafka must never drop these by age or size. The mine agent deletes chunks that it has used.
 _KEPT = {
@@ -80,12 +82,15 @@ def log_offsets(
     """Where logs start or end, asked of their leaders. By default, open transactions count."""
     found: dict[Partition, int] = {}
     unanswered = set(partitions)
-    for _ in range(LEADER_ATTEMPTS):
+    for attempt in range(LEADER_ATTEMPTS):
         if request := {TopicPartition(*partition): which for partition in unanswered}:
+            time.sleep(attempt * LEADER_WAIT_S)
             answers = admin.list_offsets(
                 request, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT_S
             )
             for at, answer in answers.items():
+                if (error := answer.exception()) and error.args[0].code() in _NO_LEADER_YET:
+                    continue
                 # Where the request to a leader fails, librdkafka gives a negative one and no error.
                 if (offset := answer.result().offset) >= 0:
                     found[Partition(at.topic, at.partition)] = offset
@@ -176,14 +181,26 @@ def check_topics(admin: AdminClient, config: JobConfig) -> dict[str, int]:
 def set_up_topics(admin: AdminClient, config: JobConfig) -> None:
     """Checks the topics that exist and creates the others. Workers may race to do so."""
     check_topics(admin, config)
+    create_topics(admin, missing_topics(admin, config), config.state.partitions)
+
+
+def missing_topics(admin: AdminClient, config: JobConfig) -> dict[str, dict[str, str]]:
+    """Those of `written_topics` that are to be created. Refuses if one has been lost."""
     with explained("read the job's offsets"):
         has_run = _has_offsets(admin, config)
     found = partition_counts(admin, written_topics(config))  # now, or a race would look like a loss
     for topic in (qualified(config, suffix) for suffix in _KEPT):
         if has_run and topic not in found:
             raise BrokerError(f"the job has run before but {topic} is missing; {START_OVER}")
-    missing = {t: settings for t, settings in written_topics(config).items() if t not in found}
-    create_topics(admin, missing, config.state.partitions)
+    return {t: settings for t, settings in written_topics(config).items() if t not in found}
+
+
+def require_within(partition: Partition, offset: int, log: range) -> None:
+    if not log.start <= offset <= log.stop:
+        raise BrokerError(
+            f"the job is at offset {offset} of {partition}, which now runs from {log.start} to "
+            f"{log.stop}: records fell out of retention or were deleted; {START_OVER}"
+        )
 
 
 def require_offsets_kept(admin: AdminClient, config: JobConfig) -> None:

@@ -11,7 +11,7 @@ from streamjobs.mining.native.jit import Int32s, Int64s
 from streamjobs.mining.options import MAX_INT64, Criteria, Schedule
 from streamjobs.mining.results import Reading, WindowSize
 from streamjobs.mining.search import matrix
-from streamjobs.mining.search.bounds import Bounds
+from streamjobs.mining.search.bounds import MOST_UNASKED_BYTES, Bounds
 from streamjobs.mining.search.counting import count_by_batch
 from streamjobs.mining.search.depth_first import Goal
 from streamjobs.mining.search.matrix import SHARED_WORD_COST, Matrix, Shaping
@@ -56,6 +56,8 @@ class Terms:
         transactions = sum(sizes)
         self.total = total  # the window's weight, as an integer
         self.bounds = Bounds.of(criteria.budget(transactions), int(criteria.min_length))
+        if criteria.max_itemsets is None:
+            self.bounds = self.bounds._replace(size=min(self.bounds.size, MOST_UNASKED_BYTES))
         numerator, denominator = schedule.unit.as_integer_ratio()
         self._unit = float(numerator), float(denominator)
         share, out_of = criteria.min_ratio.as_integer_ratio()

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from types import MappingProxyType
 
+import numpy as np
+
 from streamjobs.alerts.alert import Alert, Course
 from streamjobs.config import JobConfig
-from streamjobs.events import Events, Key
+from streamjobs.events import END_OF_TIME, Events, Key
 from streamjobs.mining.miner import Miner
 from streamjobs.mining.refill import MAX_EMPTY_RUN
 from streamjobs.state.entries import StateWriter, StoredState
@@ -39,9 +41,12 @@ class Windows:
     """
 
     def __init__(
-        self, config: JobConfig, entries: Mapping[bytes, bytes] = MappingProxyType({})
+        self,
+        config: JobConfig,
+        entries: Mapping[bytes, bytes] = MappingProxyType({}),
+        max_order_bytes: int = END_OF_TIME,
     ) -> None:
-        self._config = config
+        self._config, self._max_order_bytes = config, max_order_bytes
         self._migration = migrate(entries)
         if self._migration:
             entries = {n: value for n, value in {**entries, **self._migration}.items() if value}
@@ -179,6 +184,11 @@ class Windows:
         return by_settings
 
     def _take_in(self, events: Events) -> None:
+        if self._config.input.transaction and events.rows.encoded_bytes > self._max_order_bytes:
+            fits = np.diff(events.rows.offsets) <= self._max_order_bytes
+            if not fits.all():
+                self._refused.append(Refused("too_large", events.where(~fits)))
+                events = events.where(fits)
         if events:
             self._agenda.wake(self._timeline.watermark_ms)
             self._refused += self._intake.add(events)

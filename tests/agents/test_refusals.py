@@ -24,6 +24,13 @@ def stopped_job(new_job):
     return job
 
 
+def refusal(job):
+    """What a worker stops with, once `check` has been seen to say the same."""
+    checked, failure = CliRunner().invoke(main, ["check", str(job.path)]), job.start().failure()
+    assert checked.exit_code == 1 and checked.stderr.splitlines()[-1] == failure
+    return failure
+
+
 @pytest.mark.parametrize(
     ("tables", "cause"),
     [
@@ -35,7 +42,12 @@ def stopped_job(new_job):
     ],
 )
 def test_a_bad_setting_is_named(new_job, tables, cause):
-    assert cause in new_job(**tables).start().failure()
+    assert cause in refusal(new_job(**tables))
+
+
+def test_check_finds_a_transaction_timeout_that_the_broker_refuses(new_job):
+    job = new_job(kafka={"transaction.timeout.ms": 10**8})
+    assert "transaction" in CliRunner().invoke(main, ["check", str(job.path)]).stderr.lower()
 
 
 def test_an_unreachable_broker_is_named(new_job):
@@ -66,7 +78,7 @@ def test_a_wrong_format_stops_the_job_and_loses_nothing(new_job):
 def test_a_state_topic_that_can_expire_is_refused(new_job, new_topic):
     job = new_job()
     new_topic(".state", partitions=4)
-    assert "cleanup.policy" in job.start().failure()
+    assert "cleanup.policy" in refusal(job)
 
 
 @pytest.mark.parametrize("suffix", [".chunks", ".closed"])
@@ -82,22 +94,22 @@ def test_lost_state_is_refused_whether_its_topic_is_gone_or_empty(stopped_job, a
     state = f"{stopped_job.name}.state"
     admin.delete_topics([state])[state].result()
     eventually(lambda: not partition_counts(admin, [state]))
-    assert f"{state} is missing" in stopped_job.start().failure()
+    assert f"{state} is missing" in refusal(stopped_job)
     admin.create_topics([NewTopic(state, 4, config={"cleanup.policy": "compact"})])[state].result()
-    assert f"missing from {state}-0" in stopped_job.start().failure()
+    assert f"missing from {state}-0" in refusal(stopped_job)
 
 
 def test_input_that_fell_out_of_retention_is_refused(stopped_job, admin):
     stopped_job.send(baskets(10))
     for deletion in admin.delete_records([TopicPartition(stopped_job.input, 0, 30)]).values():
         deletion.result()
-    assert "retention" in stopped_job.start().failure()
+    assert "retention" in refusal(stopped_job)
 
 
 def test_expired_offsets_are_refused(stopped_job, admin):
     group = f"{stopped_job.name}.ingest"
     admin.delete_consumer_groups([group])[group].result()
-    assert f"{group} has no offsets" in stopped_job.start().failure()
+    assert f"{group} has no offsets" in refusal(stopped_job)
 
 
 def test_reset_asks_first_spares_a_running_job_and_starts_it_over(stopped_job):

@@ -23,6 +23,8 @@ def all_faults(cluster):
         "freeze": freeze,
         "a worker joins": join,
         "a worker leaves": leave,
+        "a worker with other settings is refused": refused_start,
+        "a producer flushes what it held back": lambda job: job.send_stragglers(),
         "restore after compaction": restore_after_compaction,
         "add an input partition": lambda job: job.add_partition(),
         "kill a leader broker": partial(kill_leader, cluster=cluster),
@@ -70,6 +72,16 @@ def leave(job):
     eventually(worker.is_ready)
     worker.stop()
     _replace(job, worker)
+
+
+def refused_start(job):
+    """Beside the running workers, or in their place."""
+    if job.rng.random() < 0.5:
+        _stop_all(job)
+    worker = job.add_worker({"STREAMJOBS_INPUT__KEY": "at"})
+    assert "input.key was" in worker.failure()
+    job.workers.remove(worker)
+    _top_up(job)
 
 
 def restore_after_compaction(job):

@@ -16,7 +16,7 @@ from tests.support.jobs import Job
 
 KEYS = [f"store-{number}" for number in range(7)]
 START_MS, STEP_MS, INTERVAL_MS = 1_600_000_000_000, 10, 1000
-BATCH_SIZE = 23
+BATCH_SIZE, WINDOW_BATCHES = 23, 3
 SESSION_TIMEOUT_S = 2
 
 
@@ -43,6 +43,7 @@ class Scenario(Job):
         self.partitions = 2 if keyed or timed else 1
         self._baskets = random.Random(self.rng.random())
         self._sent = []  # (partition, message), by serial number; None for an unusable one
+        self._stragglers_due, self._begun = 0, set()
         self._feeding = threading.Lock()
         self._done = threading.Event()
         self._feeder = threading.Thread(target=self._feed, daemon=True)
@@ -54,8 +55,13 @@ class Scenario(Job):
         self.add_worker()
         self.catch_up()
 
-    def add_worker(self):
-        return self.start(prepare=partial(_prepare_worker, self.folder))
+    def add_worker(self, environment=None):
+        return self.start(environment, partial(_prepare_worker, self.folder))
+
+    def send_stragglers(self):
+        """The next messages are up to four intervals old, which is more than the window holds."""
+        with self._feeding:
+            self._stragglers_due = 30
 
     def add_partition(self):
         with self._feeding:  # or the new partition's first record would be late
@@ -79,13 +85,13 @@ class Scenario(Job):
         for worker in self.workers:
             worker.stop()
 
-        unusable = [b"%d" % serial for serial, (_, sent) in enumerate(self._sent) if not sent]
-        assert sorted(m.key() for m in self.messages("dead-letters")) == sorted(unusable)
-        batches = self._time_batches() if self.timed else self._count_batches()
+        set_aside = [serial for serial, (_, sent) in enumerate(self._sent) if not sent]
+        expected = self._time_slides(set_aside) if self.timed else self._count_slides()
+        assert sorted(int(m.key()) for m in self.messages("dead-letters")) == sorted(set_aside)
         slides = self.slides()
-        assert slides.keys() == batches.keys()
+        assert slides.keys() == expected.keys()
         for key, published in slides.items():
-            assert published == expected_slides(batches[key], min_count=2), (self.name, key)
+            assert published == expected[key], (self.name, key)
         return sum(map(len, slides.values()))
 
     def _feed(self):
@@ -102,23 +108,42 @@ class Scenario(Job):
             "store": KEYS[serial % len(KEYS)],
             "at": START_MS + serial * STEP_MS,
         }
+        # Every key keeps some punctual messages in each interval, and every partition a first one.
+        if self._stragglers_due and serial % 2 and len(self._begun) == self.partitions:
+            message["at"] -= min(rng.randrange(4 * INTERVAL_MS), serial * STEP_MS)
+            self._stragglers_due -= 1
         partition, usable = rng.randrange(self.partitions), serial % 97 != 96
+        self._begun.update([partition] * usable)
         self._sent.append((partition, message if usable else None))
         self.send([message if usable else b"\xc1"], partition, flush=False, key=b"%d" % serial)
 
     def _key(self, message):
         return message["store"] if self.keyed else None
 
-    def _time_batches(self):
-        """Event time alone decides these: they are what an undisturbed run gives."""
-        intervals = defaultdict(lambda: defaultdict(list))
-        for _, message in self._sent:
+    def _time_slides(self, set_aside):
+        """Each partition's times alone decide these. Adds the late messages to `set_aside`."""
+        newest, arrived = defaultdict(int), defaultdict(lambda: defaultdict(list))
+        for serial, (partition, message) in enumerate(self._sent):
             if message:
-                interval = message["at"] // INTERVAL_MS
-                intervals[self._key(message)][interval].append(message["items"][1:])
-        return {key: list(batches.values()) for key, batches in intervals.items()}
+                own = (message["at"] - START_MS) // INTERVAL_MS
+                newest[partition] = max(newest[partition], own)
+                if own <= newest[partition] - WINDOW_BATCHES:
+                    set_aside.append(serial)
+                else:
+                    arrived[self._key(message)][newest[partition]].append(
+                        (own, message["items"][1:])
+                    )
+        slides = defaultdict(list)
+        for key, by_arrival in arrived.items():
+            batches = defaultdict(list)
+            for end in range(max(by_arrival) + 1):
+                for own, row in by_arrival[end]:
+                    batches[own].append(row)
+                window = [batches[own] for own in range(max(end + 1 - WINDOW_BATCHES, 0), end + 1)]
+                slides[key].append(expected_slides(window, min_count=2)[-1])
+        return slides
 
-    def _count_batches(self):
+    def _count_slides(self):
         """Follows the chunk log, which must have each input once and in its partition's order."""
         chunks = (decode_chunk(message.value()) for message in self.messages("chunks"))
         serials = [int(row[0][1:]) for chunk in chunks for row in chunk.events.rows.tolist()]
@@ -130,7 +155,9 @@ class Scenario(Job):
             assert serial > newest.get((partition, key), -1)
             newest[partition, key] = serial
             rows[key].append(message["items"][1:])
-        return {key: batched(of_key, BATCH_SIZE) for key, of_key in rows.items()}
+        return {
+            key: expected_slides(batched(own, BATCH_SIZE), min_count=2) for key, own in rows.items()
+        }
 
 
 def _prepare_worker(folder):

@@ -9,6 +9,7 @@ import urllib.request
 from collections import Counter, defaultdict
 from contextlib import closing
 from itertools import count
+from pathlib import Path
 
 import msgpack
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
@@ -72,6 +73,12 @@ class WorkerProcess:
             for family in text_string_to_metric_families(self.get("/metrics")[1])
             for sample in family.samples
             if sample.name == f"streamjobs_{name}" and labels.items() <= sample.labels.items()
+        )
+
+    def peak_mb(self):
+        """Of resident memory. Linux only."""
+        return (
+            int(Path(f"/proc/{self.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
         )
 
     def failure(self):
@@ -156,7 +163,7 @@ class Job:
     def catch_up(self, timeout_s=90):
         """Waits until all that was sent before the call is ingested, mined and committed."""
         for topic, stage in ((self.input, "ingest"), (f"{self.name}.chunks", "mine")):
-            self._await_commits(topic, f"{self.name}.{stage}", timeout_s)
+            self.await_commits(topic, stage, timeout_s)
 
     def ends(self, topic):
         numbers = range(partition_counts(self.admin, [topic])[topic])
@@ -214,9 +221,16 @@ class Job:
             slides[key][numbers[key] - 1]["closed"] = closed[key]
         return dict(slides)
 
-    def _await_commits(self, topic, group, timeout_s):
+    def committed(self, topic, stage):
+        with self._observer(stage) as observer:
+            return {p: at.offset for p, at in group_offsets(observer, self.ends(topic)).items()}
+
+    def _observer(self, stage):
+        observing = {"group.id": f"{self.name}.{stage}", "isolation.level": "read_uncommitted"}
+        return closing(Consumer(self._client | observing))
+
+    def await_commits(self, topic, stage, timeout_s=90):
         ends = {}
-        observing = {"group.id": group, "isolation.level": "read_uncommitted"}
 
         def has_committed_to_the_end():
             for worker in self.workers:
@@ -232,13 +246,15 @@ class Job:
                 return False
             return all(offsets.get(partition, 0) >= end for partition, end in ends.items())
 
-        with closing(Consumer(self._client | observing)) as observer:
+        with self._observer(stage) as observer:
             eventually(has_committed_to_the_end, timeout_s)
 
 
 def _toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f'"{k}" = {_toml(v)}' for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
     return json.dumps(os.fspath(value) if isinstance(value, os.PathLike) else value)
 
 

@@ -2,13 +2,15 @@
 
 import os
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
+from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient, NewTopic
 
+from streamjobs.kafka.topics import Partition, log_ranges, partition_counts
 from tests.support.broker import Cluster, missing_tools
-from tests.support.jobs import Job
+from tests.support.jobs import Job, eventually
 
 
 @pytest.fixture(scope="session")
@@ -49,9 +51,15 @@ def job_name(admin):
 def new_topic(admin, job_name):
     """Creates `<job_name><suffix>` and returns its name."""
 
+    def has_leaders(topic, partitions):
+        with suppress(KafkaException):
+            listed = range(partition_counts(admin, [topic]).get(topic, 0))
+            return len(log_ranges(admin, [Partition(topic, n) for n in listed])) == partitions
+
     def create(suffix="-input", partitions=1, config=None):
         topic = NewTopic(job_name + suffix, partitions, config=config or {})
         admin.create_topics([topic])[topic.topic].result()
+        eventually(lambda: has_leaders(topic.topic, partitions))
         return topic.topic
 
     return create

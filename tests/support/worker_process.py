@@ -7,7 +7,7 @@ import sys
 
 import streamjobs.cli.run  # noqa: F401
 from streamjobs.cli import main
-from streamjobs.mining.miner import warm_up
+from streamjobs.windowing.warm_up import warm_up
 
 warm_up()
 

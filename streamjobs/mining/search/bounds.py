@@ -14,6 +14,7 @@ from streamjobs.mining.store.vocabulary import text_size
 
 BYTES_BESIDE_TEXT = 8  # for each item of a set
 BYTES_A_SET, FEWEST_BYTES = 512, 4 << 20
+MOST_UNASKED_BYTES = 128 << 20  # without a `max_itemsets`, which keeps a worker within 2 GiB
 # A short set takes a step for each item that it might grow by, which is about `min_length`.
 STEPS_A_SET, FEWEST_STEPS, FEWEST_STEPS_EACH = 64, 1_600_000, 16
 

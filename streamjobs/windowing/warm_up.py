@@ -1,0 +1,20 @@
+"""Compiling or loading kernels ahead of their first use."""
+
+import numpy as np
+
+from streamjobs.config import JobConfig
+from streamjobs.events import Events
+from streamjobs.mining.miner import warm_up as warm_up_mining
+from streamjobs.mining.store.rows import Rows
+from streamjobs.windowing.offline import OfflineJob
+from streamjobs.windowing.source_clock import SourceClock, SourceTime
+
+
+def warm_up() -> None:
+    """Runs a tiny job, so that no slide of a real one waits for a kernel."""
+    warm_up_mining()
+    tables = {"batch": {"size": 1}, "window": {"batches": 1}, "mining": {"min_support": 1}}
+    config = JobConfig.model_validate({"name": "warm-up", "input": {"transaction": "id"}} | tables)
+    lines = Events(Rows.of([["a"], ["b"]]), np.zeros(2, np.int64), orders=["1", "2"])
+    SourceClock(config, SourceTime()).judge(lines, 0, lambda _: 0, is_final=True)
+    list(OfflineJob(config, lambda _: None).slides([lines]))
