@@ -3,55 +3,31 @@
 Uses the broker in KAFKA_BOOTSTRAP, or starts one. Linux only.
 """
 
-import multiprocessing
-import os
-import tempfile
 import threading
 import time
-import uuid
-from contextlib import ExitStack, closing, contextmanager
-from functools import partial
-from itertools import cycle, islice
-from pathlib import Path
-from typing import NamedTuple
+from contextlib import closing
+from itertools import cycle
 
 import click
 import msgpack
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
-from confluent_kafka.admin import NewTopic
 
 from benchmarks import datasets, report
 from benchmarks.kafka_baselines import bare_consume, hand_written_loop, plain_faust
+from benchmarks.kafka_jobs import (
+    FRESH,
+    HOUR_S,
+    PARTITIONS,
+    Workload,
+    benchmark_jobs,
+    send,
+    time_worker,
+)
 from benchmarks.peer import PeerWindow
-from streamjobs.agents.ingest import Ingester
 from streamjobs.formats.results import Header, parse
-from streamjobs.kafka.topics import partition_counts
-from streamjobs.kafka.writer import Writer
 from streamjobs.windowing.chunks import decode_chunk
-from tests.support.broker import Cluster
-from tests.support.jobs import Job, eventually
-from tests.support.meddling import limit_descriptors
-
-PARTITIONS = 4
-HOUR_S = 3600
-FRESH = multiprocessing.get_context("spawn")  # a forked worker would seem to hold less memory
-
-
-class Workload(NamedTuple):
-    batches: int
-    size: int
-    min_support: float
-    keys: int = 0
-    partitions: int = PARTITIONS  # of the input
-
-    @property
-    def weights(self):
-        return list(range(self.batches, 0, -1))
-
-    def __str__(self):
-        keys = f"{self.keys:,} keys, " if self.keys else ""
-        return f"{keys}{self.batches} × {self.size:,}, support {self.min_support}"
+from tests.support.jobs import eventually
 
 
 def throughput(new_job, count):
@@ -65,8 +41,8 @@ def throughput(new_job, count):
         Workload(5, 200, 0.05, keys=1000): [(hand_written_loop, count, 2)],
     }.items():
         with new_job(workload) as job:
-            _send(job, _messages(workload), count)
-            wall_s, cpu_s, peak_mb = _time_worker(job, count)
+            send(job, _messages(workload), count)
+            wall_s, cpu_s, peak_mb = time_worker(job, count)
             _check_a_last_slide(job, workload)
             ours = str(workload), 1 / wall_s, cpu_s * 1e6, peak_mb
             for baseline, its_count, target in baselines:
@@ -86,8 +62,8 @@ def partitions(new_job, count):
     walls_s = []
     for number in (PARTITIONS, 256):
         with new_job(workload := Workload(5, 20_000, 0.05, partitions=number)) as job:
-            _send(job, _messages(workload), count)
-            wall_s, cpu_s, peak_mb = _time_worker(job, count)
+            send(job, _messages(workload), count)
+            wall_s, cpu_s, peak_mb = time_worker(job, count)
             _check_a_last_slide(job, workload)
         result = report.ratio(walls_s[0] / wall_s, 0.8) if walls_s else ""
         report.row(number, 1 / wall_s, cpu_s * 1e6, peak_mb, result)
@@ -104,7 +80,7 @@ def latency(new_job, count, rate=20_000):
         with closing(Consumer(settings)) as subscriber:
             topic = f"{job.name}.closed"
             subscriber.assign([TopicPartition(*at, OFFSET_BEGINNING) for at in job.ends(topic)])
-            sending = threading.Thread(target=_send, args=(job, _messages(workload), count, rate))
+            sending = threading.Thread(target=send, args=(job, _messages(workload), count, rate))
             sending.start()
             while len(delays_ms) < count // workload.size:
                 message = subscriber.poll(60)
@@ -126,21 +102,21 @@ def memory(new_job, count):
     with new_job(Workload(20, 2000, 0.002)) as job:
         worker = job.start(processes=FRESH)
         for step in range(1, 11):
-            _send(job, messages, tenth)
+            send(job, messages, tenth)
             job.catch_up(HOUR_S)
-            report.row(step * tenth, _status_mb(worker, "VmRSS"))
+            report.row(step * tenth, worker.status_mb("VmRSS"))
 
 
 def restore(new_job, count):
     with new_job(workload := Workload(10, count // 10, 0.002)) as job:
         job.configure(state={"partitions": 1})
-        _send(job, _messages(workload), count)
+        send(job, _messages(workload), count)
         for _ in ("fill the window", "restore it"):
             worker = job.start(processes=FRESH)
             eventually(worker.is_ready)
             job.catch_up(HOUR_S)
             seconds = worker.metric("restore_seconds_sum", stage="mine")
-            peak_mb = _status_mb(worker, "VmHWM")
+            peak_mb = worker.peak_mb()
             worker.stop()
     report.heading("Taking a window over", "transactions", "seconds", "peak MB")
     report.row(count, seconds, peak_mb)
@@ -149,53 +125,6 @@ def restore(new_job, count):
 def _messages(workload):
     for serial, row in enumerate(cycle(datasets.baskets("retail"))):
         yield {"items": row} | ({"store": str(serial % workload.keys)} if workload.keys else {})
-
-
-def _send(job, messages, count, rate=None):
-    numbers = cycle(range(partition_counts(job.admin, [job.input])[job.input]))
-    started = time.monotonic()
-    for turn, sent in enumerate(range(0, count, 100)):
-        flush = not rate and turn % 500 == 499
-        job.send(islice(messages, min(100, count - sent)), next(numbers), flush)
-        if rate:
-            time.sleep(max(started + sent / rate - time.monotonic(), 0))
-    job.send([])
-
-
-def _time_worker(job, count):
-    """From the first message decoded, which is before the first slide, to the last commit."""
-    marks = job.folder / f"{job.name}.marks"
-    worker = job.start(prepare=partial(_leave_marks, marks), processes=FRESH)
-    while worker.metric("messages_total") < count:
-        assert worker.process.is_alive(), worker.log
-        time.sleep(1)
-    job.catch_up(HOUR_S)
-    peak_mb = _status_mb(worker, "VmHWM")
-    worker.stop()
-    times = np.loadtxt(marks)
-    return *map(float, (times[-1] - times[0]) / count), peak_mb
-
-
-def _leave_marks(path):
-    """Runs in the worker: notes both clocks at the first input, and after each commit of work."""
-    limit_descriptors(1024)
-    route, commit, file = Ingester.route, Writer.commit, path.open("w", buffering=1)
-
-    def mark():
-        file.write(f"{time.perf_counter()} {time.process_time()}\n")
-
-    def marked_route(ingester, messages, offset):
-        if messages and not file.tell():
-            time.sleep(3)  # until the mine agent has joined its group too
-            mark()
-        return route(ingester, messages, offset)
-
-    def marked_commit(writer, outcomes, group_metadata):
-        commit(writer, outcomes, group_metadata)
-        if any(outcome.tally.total() for outcome in outcomes.values()):
-            mark()
-
-    Ingester.route, Writer.commit = marked_route, marked_commit
 
 
 def _check_a_last_slide(job, workload):
@@ -216,36 +145,6 @@ def _check_a_last_slide(job, workload):
         raise SystemExit(f"{workload}: the last slide differs from pyfim's")
 
 
-def _status_mb(worker, field):
-    return (
-        int(Path(f"/proc/{worker.pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
-    )
-
-
-@contextmanager
-def _new_job(folder, bootstrap, workload):
-    """With the worker's default settings."""
-    with Job(
-        folder,
-        bootstrap,
-        f"bench-{uuid.uuid4().hex[:8]}",
-        kafka={"session.timeout.ms": None, "heartbeat.interval.ms": None},
-        input={"key": "store" if workload.keys else None},
-        batch={"size": workload.size},
-        window={"weights": workload.weights},
-        mining={"min_support": workload.min_support},
-    ) as job:
-        topics = [NewTopic(job.input, workload.partitions)]
-        topics.append(NewTopic(f"{job.input}-results", PARTITIONS))
-        for creation in job.admin.create_topics(topics).values():
-            creation.result()
-        eventually(lambda: partition_counts(job.admin, [job.input]))
-        yield job
-    made = [topic for topic in job.admin.list_topics().topics if topic.startswith(job.name)]
-    for deletion in job.admin.delete_topics(made).values():
-        deletion.result()
-
-
 PARTS = {
     throughput: 1_000_000,
     partitions: 2_000_000,
@@ -259,12 +158,10 @@ PARTS = {
 @click.argument("parts", nargs=-1, type=click.Choice([part.__name__ for part in PARTS]))
 @click.option("--scale", default=1.0, help="Multiplies the number of messages.")
 def main(parts, scale):
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        bootstrap = os.getenv("KAFKA_BOOTSTRAP") or stack.enter_context(Cluster(folder)).bootstrap
+    with benchmark_jobs() as new_job:
         for part, count in PARTS.items():
             if not parts or part.__name__ in parts:
-                part(partial(_new_job, folder, bootstrap), int(count * scale))
+                part(new_job, int(count * scale))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import re
 import time
 import urllib.error
 import urllib.request
@@ -75,10 +76,17 @@ class WorkerProcess:
             if sample.name == f"streamjobs_{name}" and labels.items() <= sample.labels.items()
         )
 
+    def status_mb(self, field):
+        """Linux only."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split(f"{field}:")[1].split()[0]) / 1024
+
     def peak_mb(self):
-        """Of resident memory. Linux only."""
-        return (
-            int(Path(f"/proc/{self.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+        return self.status_mb("VmHWM")
+
+    def cpu_seconds(self):
+        return float(
+            re.search(r"^process_cpu_seconds_total (.*)", self.get("/metrics")[1], re.M)[1]
         )
 
     def failure(self):
