@@ -4,27 +4,50 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streamjobs.formats.export import to_dataframe
-    from streamjobs.kafka.subscriber import Subscriber
-    from streamjobs.mining.itemset import Itemset
-    from streamjobs.mining.miner import Miner
-    from streamjobs.mining.results import Itemsets, Result, Slide
-
-__all__ = ["Itemset", "Itemsets", "Miner", "Result", "Slide", "Subscriber", "to_dataframe"]
+    from streamjobs.config import JobConfig as JobConfig
+    from streamjobs.config import load as load
+    from streamjobs.errors import InputError as InputError
+    from streamjobs.errors import LimitError as LimitError
+    from streamjobs.errors import SettingsError as SettingsError
+    from streamjobs.errors import StreamjobsError as StreamjobsError
+    from streamjobs.formats.export import to_dataframe as to_dataframe
+    from streamjobs.formats.results import Alert as Alert
+    from streamjobs.formats.results import Changes as Changes
+    from streamjobs.formats.results import Frequent as Frequent
+    from streamjobs.formats.results import Rules as Rules
+    from streamjobs.formats.results import Snapshot as Snapshot
+    from streamjobs.formats.results import Window as Window
+    from streamjobs.formats.views import ClosedView as ClosedView
+    from streamjobs.formats.views import Gap as Gap
+    from streamjobs.kafka.subscriber import CaughtUp as CaughtUp
+    from streamjobs.kafka.subscriber import Subscriber as Subscriber
+    from streamjobs.mining.itemset import Itemset as Itemset
+    from streamjobs.mining.itemset import Rule as Rule
+    from streamjobs.mining.miner import Miner as Miner
+    from streamjobs.mining.results import ClosedChanges as ClosedChanges
+    from streamjobs.mining.results import Itemsets as Itemsets
+    from streamjobs.mining.results import Result as Result
+    from streamjobs.mining.results import RuleList as RuleList
+    from streamjobs.mining.results import Slide as Slide
+    from streamjobs.mining.results import WindowSize as WindowSize
 
 # Imported on first use, so that each loads only its own dependencies.
-_MODULES = {
-    "Itemset": "mining.itemset",
-    "Itemsets": "mining.results",
-    "Miner": "mining.miner",
-    "Result": "mining.results",
-    "Slide": "mining.results",
-    "Subscriber": "kafka.subscriber",
-    "to_dataframe": "formats.export",
+_NAMES = {
+    "config": "JobConfig load",
+    "errors": "InputError LimitError SettingsError StreamjobsError",
+    "formats.export": "to_dataframe",
+    "formats.results": "Alert Changes Frequent Rules Snapshot Window",
+    "formats.views": "ClosedView Gap",
+    "kafka.subscriber": "CaughtUp Subscriber",
+    "mining.itemset": "Itemset Rule",
+    "mining.miner": "Miner",
+    "mining.results": "ClosedChanges Itemsets Result RuleList Slide WindowSize",
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -45,7 +45,9 @@ MINING_SECONDS = _histogram("mining_seconds", "Time to mine a slide.")
 COMMIT_SECONDS = _histogram("commit_seconds", "Time to commit a Kafka transaction.", "stage")
 RESTORE_SECONDS = _histogram("restore_seconds", "Time to take a partition over.", "stage")
 
-LAG = _gauge("consumer_lag", "Offsets not yet committed in the owned partitions.", "stage")
+LAG = _gauge(
+    "consumer_lag", "Offsets not yet committed, and slides that wait to be mined.", "stage"
+)
 PARTITIONS = _gauge("partitions", "Partitions that this worker owns.", "stage")
 PAUSED = _gauge("paused_partitions", "Owned partitions that are not being read.", "stage")
 ALERTMANAGER_POSTS = _counter("alertmanager_posts_total", "Posts to Alertmanager.", "outcome")

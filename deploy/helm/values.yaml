@@ -53,4 +53,4 @@ autoscaling:
   maxReplicas: 4 # workers beyond the partitions of a stage get none of its work
   lagPerWorker:
     ingest: 100000 # input messages
-    mine: 1000 # chunks
+    mine: 1000 # chunks, and slides that wait to be mined

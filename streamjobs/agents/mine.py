@@ -76,7 +76,6 @@ class Publisher:
             return None
         self.windows.tick(time.time_ns() // 10**6)
         self.windows.feed([decode_chunk(message.value() or b"") for message in messages])
-        self.backlog = self.windows.backlog
         outcome = Outcome(self._mined_offset)
         self.busy = self._fill(outcome, self._slides(outcome), COMMIT_AFTER_S)
         if not self.busy:

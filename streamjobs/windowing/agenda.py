@@ -13,7 +13,7 @@ class Agenda:
     """An index of the keys' cursors. It stores nothing itself."""
 
     def __init__(self) -> None:
-        self.due: dict[Key, int] = {}  # in turn, each with its waiting transactions
+        self.due: dict[Key, int] = {}  # in turn, each with its closed batches if that is known
         self.emptied: dict[Key, int] = {}  # by the wall clock, the earliest first
         self._alarms: list[tuple[int, Key]] = []  # a heap; a stale alarm only costs a look
 
@@ -21,7 +21,7 @@ class Agenda:
         if cursor.emptied_ms is not None:
             self.emptied[key] = cursor.emptied_ms
         elif cursor.is_due:
-            self.due[key] = cursor.waiting
+            self.due[key] = 0
         if cursor.alarm_ms != END_OF_TIME:
             heappush(self._alarms, (cursor.alarm_ms, key))
 

@@ -48,6 +48,9 @@ class Batching(Protocol):
     def next_batch(self, log: KeyLog, watermark_ms: int, has_ended: bool) -> Batch | int:
         """The next batch, if it has closed. If not, the watermark at which it may."""
 
+    def backlog(self, log: KeyLog, watermark_ms: int) -> int:
+        """About how many closed batches a key has, if it has one."""
+
     def advance(self, log: KeyLog, batch: Batch) -> Move:
         """Moves the batch into the window, and what has expired out."""
 

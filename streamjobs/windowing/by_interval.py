@@ -47,6 +47,10 @@ class ByInterval:
             return end_ms
         return Batch("interval", *first_waiting(log, before_ms=end_ms), end_ms)
 
+    def backlog(self, log: KeyLog, watermark_ms: int) -> int:
+        intervals = (watermark_ms - (log.cursor.end_ms or 0)) // self._period_ms
+        return min(intervals, log.waiting_rows)
+
     def advance(self, log: KeyLog, batch: Batch) -> Move:
         cursor, cut, end_ms, period_ms = log.cursor, batch.cut, batch.end_ms, self._period_ms
         was_start_ms, was_end_ms = cursor.start_ms, cursor.end_ms or 0

@@ -63,6 +63,9 @@ class BySize:
         cut, transactions = first_waiting(log, most_rows, self._size, deadline_ms)
         return Batch("size" if transactions >= self._size else trigger, cut, transactions)
 
+    def backlog(self, log: KeyLog, watermark_ms: int) -> int:
+        return min(log.cursor.waiting // self._size, log.waiting_rows)
+
     def advance(self, log: KeyLog, batch: Batch) -> Move:
         cursor, cut = log.cursor, batch.cut
         if cursor.breaks:

@@ -65,7 +65,8 @@ class Intake:
                 log.rows += rows[first_byte:last_byte]
                 log.marks += packed_marks[start * MARK_BYTES : stop * MARK_BYTES]
                 cursor.waiting += transactions
-            cursor.is_due, due[key] = True, cursor.waiting
+            cursor.is_due = True
+            due.setdefault(key, 0)
         return unfitting
 
     def _append_what_fits(self, log: KeyLog, events: Events, share: range, room: int) -> list[int]:

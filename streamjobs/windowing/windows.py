@@ -77,8 +77,8 @@ class Windows:
 
     @property
     def backlog(self) -> int:
-        """About how many transactions are in keys that have a batch to mine."""
-        return max(sum(self._agenda.due.values()), len(self._agenda.due))
+        """About how many slides wait to be mined."""
+        return sum([max(batches, 1) for batches in self._agenda.due.values()])
 
     def tick(self, now_ms: int) -> None:
         """Tell the wall clock, which forgets long-empty keys and brings snapshots round."""
@@ -231,7 +231,8 @@ class Windows:
             self._rest(key, log, batch)
         else:
             del self._agenda.due[key]  # so that it goes to the back
-            log.cursor.is_due, self._agenda.due[key] = True, log.cursor.waiting
+            self._agenda.due[key] = self._batching.backlog(log, self._timeline.watermark_ms)
+            log.cursor.is_due = True
 
     def _rest(self, key: Key, log: KeyLog, until_ms: int) -> None:
         self._agenda.rest(key, log.cursor, until_ms, self._timeline.watermark_ms)

@@ -1,8 +1,12 @@
 """Output, work and memory follow the input, and what waits shows."""
 
 import json
+import time
+from contextlib import suppress
 from functools import partial
 from random import Random
+
+import msgpack
 
 from tests.support.baskets import baskets, batched, expected_slides
 from tests.support.jobs import eventually
@@ -78,3 +82,18 @@ def test_an_order_whose_items_fit_no_message_is_set_aside(new_job):
     job.catch_up()
     assert job.slides() == {None: expected_slides([[["a"]]])}
     assert job.set_aside() == {"too_large": 1}
+
+
+def test_a_landmark_window_is_full_well_within_the_charts_memory_limit(new_job):
+    job = new_job(batch={"size": 50_000}, window={"weights": None, "landmark": True})
+    job.configure(mining={"max_length": 1})
+    rows = [msgpack.packb(Random(seed).sample(range(250), 200)) for seed in range(1000)]
+    for _ in range(5):
+        job.send(rows * 50)
+    worker, peak_mb = job.start(), 0
+    with suppress(OSError, IndexError):  # it has ended
+        while True:
+            peak_mb = worker.peak_mb()
+            time.sleep(0.02)
+    assert "max_memory_mb = 256" in worker.failure()
+    assert 256 < peak_mb < 1500

@@ -98,6 +98,6 @@ def test_the_group_offset_waits_for_the_last_slide_while_the_state_moves_on(new_
     assert stored_window(config, job.admin, None).slide == 1
 
     successor = Publisher(config, job.admin, 10**6, partition, TopicPartition(*partition, 0))
-    assert (successor.start_offset, successor.backlog) == (1, 2)
+    assert (successor.start_offset, successor.backlog) == (1, 1)
     assert [successor.mine([], 1).offset for _ in range(3)] == [0, 0, 1]
     assert (successor.mine([], 1), successor.busy, successor.backlog) == (None, False, 0)

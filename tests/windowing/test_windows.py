@@ -106,10 +106,8 @@ def test_a_restore_mines_nothing_and_one_key_is_read_or_written_alone(monkeypatc
 def test_keys_take_turns_and_the_backlog_counts_what_waits():
     worker = Worker(job(input=KEYED))
     worker.feed(baskets(*"a" * 5000, key="busy"), baskets("a", "a", key="calm"), max_steps=0)
-    assert worker.windows.backlog == 5002
     assert [each["key"] for each in worker.publish(max_steps=2)[::2]][:2] == ["busy", "calm"]
-    worker.restart()
-    assert 4000 < worker.windows.backlog < 5000
+    assert worker.windows.backlog == 2499
 
 
 def test_a_chunk_that_was_made_with_other_settings_is_set_aside():
