@@ -107,9 +107,13 @@ def test_incidents_are_grouped_and_the_most_urgent_come_first(shop, open_page):
         alert_of("depot", ["card"], kind="drop", score=30.0, examples=[["cash", "tea"]], **outage),
     ]
     publish(shop, "alerts", pages + tickets)
+    send(shop, "depot", (TEA, 10))
+    shop.catch_up()
+    expect(incident(open_page(shop), "depot")).to_be_visible()  # so the worker has read them
     page = open_page(shop, timezone_id="Asia/Tokyo")
     first = page.locator(".incident").first
     expect(first.locator("h3")).to_contain_text("pagedepotsince 15 Nov 2023 07:13:20")
+    expect(page.get_by_label("Key")).to_have_value("depot")
     expect(first.locator(".title")).to_have_text(["▼ Dropcard", "▼ Dropall traffic"])
     expect(first.locator(".alert").first.locator("dd")).to_have_text(["0", "80", "100% below"])
     expect(first.locator(".examples bdi")).to_have_text(["cash", "tea"])

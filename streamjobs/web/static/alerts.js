@@ -9,6 +9,7 @@ const USUAL_INCIDENTS = 5;
 const MORE_INCIDENTS = 20;
 const MOST_INCIDENTS = 500;
 const ALERTS_UNFOLDED = 2;
+const WIDE_SCREEN = matchMedia("(min-width: 760px)");
 const KINDS = { rise: "▲ Rise", drop: "▼ Drop", outcome: "▲ Outcome rate", watch: "● Watch" };
 
 let listing = null;
@@ -121,23 +122,24 @@ function figure(name, value) {
   return element("div", {}, element("dt", {}, name), element("dd", {}, value));
 }
 
-function figures(record, when, observed, expected) {
+function figures(record, observed, expected) {
   return element(
     "dl",
     {},
-    figure(`Observed ${when}`, number(observed)),
+    figure("observed", number(observed)),
     figure(expectedName(record), number(expected)),
-    figure("Difference", comparison(observed, expected)),
+    figure("difference", comparison(observed, expected)),
   );
 }
 
 function firingAlert({ record, started_at }, key, isFirst) {
   const course = courseOf(key, record);
-  const [timeMs, , observed, expected] = course?.points.at(-1) ?? [];
+  const [timeMs, , observed, expected] = course?.points.at(-1) ?? [null, null, record.observed, record.expected];
+  const asOf = course ? `As of ${clock(timeMs ?? courses.get(key).at)}` : "As it fired";
   const { count, transactions } = record.recent;
-  const share = transactions ? `, in ${number(count)} of ${number(transactions)} (${percent(count / transactions)})` : "";
+  const share = transactions ? `, when in ${percent(count / transactions)} of transactions` : "";
   const score = course?.score ?? record.score;
-  const hasFigures = record.observed || record.expected; // the first release's records have none
+  const hasFigures = Boolean(course || observed || expected); // the first release's records have none
   return element(
     "div",
     { class: "alert firing", "data-id": identity(record) },
@@ -145,13 +147,16 @@ function firingAlert({ record, started_at }, key, isFirst) {
     element(
       "div",
       { class: "figures", "aria-live": "off" },
-      course
-        ? figures(record, `at ${clock(timeMs ?? courses.get(key).at)}`, observed, expected)
-        : Boolean(hasFigures) && figures(record, "when it fired", record.observed, record.expected),
-      element("p", { class: "note" }, `Fired at ${clock(started_at)}${share}.${score ? ` Score ${number(score)}.` : ""}`),
+      hasFigures && figures(record, observed, expected),
+      element(
+        "p",
+        { class: "note" },
+        hasFigures && `${asOf}${score ? `, score ${number(score)}` : ""}. `,
+        `Fired at ${clock(started_at)}${share}.`,
+      ),
     ),
     element("div", { class: "chart", "aria-live": "off" }, course && courseChart(course.points, record.since, expectedName(record))),
-    examples(record.examples, isFirst),
+    examples(record.examples, isFirst && WIDE_SCREEN.matches),
   );
 }
 

@@ -1,7 +1,7 @@
 // How fresh the page is, and what the job is setting aside.
 
 import { $, element, show, tell } from "./dom.js";
-import { ago, clock, counted, duration, now, number, setClock } from "./format.js";
+import { ago, clock, counted, now, number, setClock } from "./format.js";
 
 const SILENCE_MS = 4000; // without an answer from the worker
 const UNREAD_MS = 10_000; // without the worker reading the job's topics
@@ -22,14 +22,13 @@ export function noteRefusal(error) {
   refusal = error.message;
 }
 
-// Returns whether a fault has ended with this answer.
 export function noteStatus(answer) {
-  const hadFault = Boolean(silence() || hindrance());
+  const [wasSlow, wasRefused, wasHindered] = [silence(), refusal, hindrance()];
   [status, askedAt, refusal] = [answer, null, null];
   setClock(answer.now);
   if (answer.set_aside) showSetAside(answer.set_aside);
   showHealth();
-  return hadFault && !hindrance();
+  return { wasSlow, hasRecovered: wasRefused || (wasHindered && !hindrance()) };
 }
 
 export function notePause(isPaused) {
@@ -48,7 +47,7 @@ function hindrance() {
   if (problem) return `The worker is held up: ${problem}.`;
   if (read_at && status.now - read_at > UNREAD_MS) return "The worker is not getting through to the job's topics.";
   if (backlog && status.now - backlog.moved_at > STUCK_MS) {
-    return `Input is waiting, and no worker has taken any for ${duration(status.now - backlog.moved_at)}.`;
+    return `Input is waiting, and no worker has taken any since ${clock(backlog.moved_at)}.`;
   }
   return null;
 }

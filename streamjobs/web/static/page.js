@@ -14,6 +14,7 @@ const LONGEST_REST_MS = 30_000;
 const STATUS_TIMEOUT_MS = 8000;
 
 let job = null;
+let hasOpened = false;
 let isPaused = false;
 
 const isLive = () => !isPaused && !document.hidden;
@@ -34,7 +35,6 @@ function showTitle() {
 }
 
 async function refreshJob(signal) {
-  const isFirst = !job;
   job = await get("job", {}, signal);
   show($("job"), job.name);
   showTitle();
@@ -43,17 +43,19 @@ async function refreshJob(signal) {
   control("min_support").placeholder = job.min_support;
   control("weights").placeholder = job.weights.join(", ");
   setDefaultEmit(job.query_emit);
-  if (isFirst) {
-    // The alerts come first, so that the page opens on the key of the most urgent.
-    await refreshAlerts(signal).finally(() => pollers.window.wake());
-  }
+  if (hasOpened) return;
+  await refreshAlerts(signal); // first, so that the page opens on the key of the most urgent
+  hasOpened = true;
+  pollers.window.wake();
 }
 
 async function refreshStatus(signal) {
   noteAsking();
   try {
-    // After a fault, the other requests may hang on, or take its length for their own cost.
-    if (noteStatus(await get("status", {}, signal, STATUS_TIMEOUT_MS))) restartAll();
+    const { wasSlow, hasRecovered } = noteStatus(await get("status", {}, signal, STATUS_TIMEOUT_MS));
+    // The other requests may hang on after a fault, or take its length for their own cost.
+    if (hasRecovered) restartAll();
+    else if (wasSlow) for (const poller of Object.values(pollers)) poller.wake();
   } catch (error) {
     if (error instanceof Refusal) noteRefusal(error);
     throw error;
@@ -72,7 +74,7 @@ async function refreshCourses(signal) {
 }
 
 async function refreshKey(signal) {
-  if (!job) return;
+  if (!hasOpened) return;
   const wasBusy = await refreshWindow(job, [...alertedKeys(), ...job.keys], isPaused, signal);
   if (wasBusy && isPaused) setTimeout(() => pollers.window.wake(), REFRESH_MS);
 }
