@@ -62,7 +62,7 @@ class Worker:
     """
 
     def __init__(self, config: JobConfig, *, embedded: bool = False) -> None:
-        self.config = config
+        self.config, self.embedded = config, embedded
         self.admin = admin = connect(config)
         if embedded:
             conjure_topics(config, [*config.input.topics, *written_topics(config)])

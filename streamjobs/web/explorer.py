@@ -21,7 +21,8 @@ class Explorer:
 
     def add_to(self, http: web.Application) -> None:
         worker = self._worker
-        lookout = Lookout(worker.config, worker.admin)
+        # The embedded broker forgets the offsets that a transaction commits.
+        lookout = Lookout(worker.config, worker.admin, sees_offsets=not worker.embedded)
         overview, windows = Overview(worker, lookout), WindowAnswers(worker, lookout)
         handlers: dict[str, Handler] = {
             "/": partial(_send, STATIC / "index.html"),

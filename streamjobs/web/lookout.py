@@ -37,8 +37,8 @@ def now_ms() -> int:
 class Lookout:
     """A thread of its own reads in rounds. It keeps its place while nobody looks."""
 
-    def __init__(self, config: JobConfig, admin: AdminClient) -> None:
-        self._config, self._admin = config, admin
+    def __init__(self, config: JobConfig, admin: AdminClient, *, sees_offsets: bool = True) -> None:
+        self._config, self._admin, self._sees_offsets = config, admin, sees_offsets
         self._alerts = self._slides = None
         if "alerts" in config.mining.emit:
             self._alerts = Tail(admin, qualified(config, "alerts"))
@@ -105,7 +105,8 @@ class Lookout:
                 self._read_keys(reader)
                 self._read_letters(reader, self.read_at and began_at)
                 self.read_at = began_at
-                self.backlog, self.problem = meter.measure(began_at), None
+                self.backlog = meter.measure(began_at) if self._sees_offsets else None
+                self.problem = None
                 self._stopping.wait(ROUND_S)
 
     def _read_alerts(self, reader: RangeReader) -> None:

@@ -1,3 +1,4 @@
+import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
@@ -5,7 +6,13 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pytest
+from aiohttp import ClientSession
 
+from streamjobs.cli.demo import JOB
+from streamjobs.cli.run import start_worker
+from streamjobs.config import JobConfig
+from streamjobs.kafka.embedded import embedded_broker
+from tests.support.broker import free_ports
 from tests.support.jobs import eventually
 from tests.support.stores import STORES, Stores, sets_of
 
@@ -100,3 +107,20 @@ def test_a_token_guards_the_page_and_the_api_but_not_the_probes(new_job):
     guarded += ["/api/status", "/api/alerts", "/api/courses"]
     assert {worker.get(path)[0] for path in guarded} == {401}
     assert {worker.get(path)[0] for path in ("/metrics", "/healthz", "/readyz")} == {200}
+
+
+def test_the_demo_reports_no_backlog_since_its_broker_forgets_offsets():
+    async def status_after_two_rounds(config):
+        worker, rounds = await start_worker(config, embedded=True), set()
+        async with ClientSession(f"http://127.0.0.1:{config.http.port}") as session:
+            while len(rounds - {None}) < 2:
+                status = await (await session.get("/api/status")).json()
+                rounds.add(status["read_at"])
+                await asyncio.sleep(0.1)
+        await worker.app.stop()
+        return status
+
+    with embedded_broker() as address:
+        places = {"kafka": {"bootstrap.servers": address}, "http": {"port": free_ports(1)[0]}}
+        status = asyncio.run(status_after_two_rounds(JobConfig.model_validate(JOB | places)))
+    assert status["backlog"] is None

@@ -11,8 +11,8 @@ const MORE_ROWS = 85;
 const MOST_ROWS = 500;
 const MOST_IN_JSON = 100_000;
 const MEANINGS = {
-  frequent: "Every set with enough support is listed.",
-  closed: "A set is left out if a larger one is in the same transactions.",
+  frequent: "Frequent sets include each other's parts; closed sets leave out those that add nothing.",
+  closed: "Closed sets leave out a set if a larger one is in the same transactions.",
 };
 // The setting that a refusal is about, by the words in it.
 const FIELDS = { min_support: /min_support/, weights: /weight/, min_length: /m(in|ax)_length/, emit: /^emit/ };
