@@ -105,7 +105,7 @@ class Publisher:
         """Adds whole steps to `outcome`. Returns whether it stopped with more to come."""
         deadline, size, topics = time.monotonic() + seconds, 0, self._topics
         for records in steps:
-            outcome.records += [Outgoing(topics[output], k, value) for output, k, value in records]
+            outcome.records += [Outgoing(topics[r.output], r.key, r.value) for r in records]
             size += sum([len(record.value) for record in records])
             if size > COMMIT_AFTER_BYTES or time.monotonic() > deadline:
                 return True

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgpack
 import msgspec
@@ -33,12 +33,21 @@ SETS_A_STEP = 50_000  # bounds the Python objects that exist at once on the way 
 NOTHING = Packed(np.zeros(0, np.uint8), np.zeros(1, np.int64))
 
 
-class Encoded(NamedTuple):
+class Encoded(msgspec.Struct, gc=False):
     """A record as a Kafka message."""
 
     output: Output
     key: bytes
     value: bytes
+
+
+class _Frame(msgspec.Struct, gc=False):
+    """What the records of one slide share."""
+
+    kafka_key: bytes
+    key: Key
+    slide: int
+    window: Window
 
 
 class MessagePackLists:
@@ -97,21 +106,23 @@ class RecordEncoder:
     def slide(self, keyed: KeyedSlide) -> list[Encoded]:
         """At least one record for each output but alerts, also when it has nothing to say."""
         outputs, records = keyed.slide.outputs, []
+        frame = self._frame(keyed)
         if "frequent" in self._emit:
-            records += self._parts("frequent", Frequent, keyed, [outputs["frequent"]])
+            records += self._listing("frequent", Frequent, frame, [outputs["frequent"]])
         if "closed" in self._emit:
             from_empty = keyed.from_empty and keyed.number > 1
-            records += self._parts("closed", Changes, keyed, outputs["changes"], from_empty)
+            records += self._listing("closed", Changes, frame, outputs["changes"], from_empty)
         if "rules" in self._emit:
-            records += self._parts("rules", Rules, keyed, [outputs["rules"]])
+            records += self._parts("rules", Rules, frame, [outputs["rules"]])
         for alert in keyed.alerts:
             header = VERSION, self._job, keyed.key, keyed.number
             value = self._lists.encode(Alert(*header, **asdict(alert), time=keyed.end_ms))
-            records.append(Encoded("alerts", self._kafka_key(keyed.key), value))
+            records.append(Encoded("alerts", frame.kafka_key, value))
         return records
 
     def snapshot(self, snapshot: KeyedSnapshot) -> list[Encoded]:
-        return self._parts("closed", Snapshot, snapshot, [snapshot.closed])
+        encode = self._parts if snapshot.closed is None else self._listing
+        return encode("closed", Snapshot, self._frame(snapshot), [snapshot.closed])
 
     def events(self, events: Events) -> Iterator[tuple[Key, bytes]]:
         """The keys and values of dead letters, for events whose messages are no longer at hand."""
@@ -121,30 +132,37 @@ class RecordEncoder:
             fields = zip(("items", "key", "time", "count", "transaction"), values, strict=True)
             yield values[1], self._lists.encode({n: v for n, v in fields if v is not None})
 
-    def _kafka_key(self, key: Key) -> bytes:
-        return (self._job if key is None else key).encode()
+    def _frame(self, stamp: Stamp) -> _Frame:
+        key, (batches, transactions, weight) = stamp.key, stamp.window
+        window = Window(batches, transactions, weight, stamp.start_ms, stamp.end_ms)
+        return _Frame((self._job if key is None else key).encode(), key, stamp.number, window)
+
+    def _record(
+        self, kind: Any, frame: _Frame, sets: Any, part: int, parts: int, *fields: object
+    ) -> bytes:
+        """A kernel has encoded the lists, so they go into the record's fields as raw bytes."""
+        threshold, truncated = (0.0, False) if sets is None else (sets.threshold, sets.truncated)
+        header = VERSION, self._job, frame.key, frame.slide, part, parts, frame.window
+        return self._lists.encode(kind(*header, threshold, truncated, *fields))
+
+    def _listing(
+        self, output: Output, kind: Any, frame: _Frame, listed: Sequence[Any], *more: object
+    ) -> list[Encoded]:
+        """Itemsets in one record if they fit, which spares a small slide the work of cutting."""
+        if sum(map(len, listed)) <= FEW_SETS:
+            lists = map(self._lists.whole, listed)
+            whole = self._record(kind, frame, listed[0], 0, 1, *lists, *more)
+            if len(whole) <= self._max_bytes:
+                return [Encoded(output, frame.kafka_key, whole)]
+        return self._parts(output, kind, frame, listed, *more)
 
     def _parts(
-        self, output: Output, kind: Any, stamp: Stamp, listed: Sequence[Any], *more: object
+        self, output: Output, kind: Any, frame: _Frame, listed: Sequence[Any], *more: object
     ) -> list[Encoded]:
-        """Lay the lists end to end, and give each part the next run of entries that fits.
-
-        A kernel has encoded the lists, so they go into the record's fields as raw bytes.
-        """
-        encode, splice, first = self._lists.encode, self._lists.splice, listed[0]
-        key = self._kafka_key(stamp.key)
-        header = VERSION, self._job, stamp.key, stamp.number
-        window = Window(*stamp.window, stamp.start_ms, stamp.end_ms)
-        frame = (
-            (window, 0.0, False) if first is None else (window, first.threshold, first.truncated)
-        )
-        if first is not None and output != "rules" and sum(map(len, listed)) <= FEW_SETS:
-            whole = encode(kind(*header, 0, 1, *frame, *map(self._lists.whole, listed), *more))
-            if len(whole) <= self._max_bytes:
-                return [Encoded(output, key, whole)]
-
+        """Lay the lists end to end, and give each part the next run of entries that fits."""
+        splice = self._lists.splice
         lists = [*map(self._lists.pack, listed)]
-        bare = encode(kind(*header, 0, 1, *frame, *[()] * len(lists), *more))
+        bare = self._record(kind, frame, listed[0], 0, 1, *[()] * len(lists), *more)
         cuts, parts = _cuts(lists, self._max_bytes - len(bare) - GROWTH_BYTES), []
         for part, (start, stop) in enumerate(pairwise(cuts)):
             runs = []
@@ -152,8 +170,8 @@ class RecordEncoder:
                 length = len(packed.offsets) - 1
                 runs.append(Raw(splice(packed, min(start, length), min(stop, length))))
                 start, stop = max(start - length, 0), max(stop - length, 0)
-            record = kind(*header, part, len(cuts) - 1, *frame, *runs, *more)
-            parts.append(Encoded(output, key, encode(record)))
+            value = self._record(kind, frame, listed[0], part, len(cuts) - 1, *runs, *more)
+            parts.append(Encoded(output, frame.kafka_key, value))
         return parts
 
 

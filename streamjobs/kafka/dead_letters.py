@@ -3,6 +3,7 @@
 import time
 
 from confluent_kafka import Message
+from msgspec.structs import replace
 
 from streamjobs.inputs.messages.headers import Headers, headers_of
 from streamjobs.kafka.clients import Job
@@ -43,9 +44,9 @@ def fitted(letter: Outgoing, limits: TopicLimits) -> Outgoing:
     """The letter as its topic will accept and keep it. Every commit passes its letters here."""
     now_ms = time.time() * 1000
     if not max(now_ms - limits.max_age_ms, 0) < letter.timestamp_ms <= now_ms:
-        letter = letter._replace(timestamp_ms=NOW)
+        letter = replace(letter, timestamp_ms=NOW)
     if limits.needs_key and letter.key is None:
-        letter = letter._replace(key=b"")
+        letter = replace(letter, key=b"")
     room = limits.max_bytes - _BATCH_FRAMING_BYTES - limits.max_bytes // 100  # compression can add
     size = len(letter.key or b"") + len(letter.value or b"")
     size += sum(map(_header_bytes, letter.headers or ()))
@@ -63,7 +64,7 @@ def _cut(letter: Outgoing, room: int) -> Outgoing:
     key = letter.key and letter.key[: max(room // 2, 0)]
     value = letter.value and letter.value[: max(room - len(key or b""), 0)]
     mark = TRUNCATED, b"%d" % len(letter.value or b"")
-    return letter._replace(key=key, value=value, headers=[*reversed(headers), mark])
+    return replace(letter, key=key, value=value, headers=[*reversed(headers), mark])
 
 
 def _header_bytes(header: tuple[str, bytes | None]) -> int:

@@ -3,23 +3,24 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import prometheus_client
 from confluent_kafka import KafkaError, Message
+from msgspec import Struct
 
 BY_KEY = -1
 NOW = 0
 
 
-class Outgoing(NamedTuple):
+class Outgoing(Struct, gc=False):
     topic: str
     key: bytes | None
     value: bytes | None
     partition: int = BY_KEY
-    headers: list[tuple[str, Any]] | None = None
+    headers: list[tuple[str, Any]] | None = None  # of a dead letter
     on_delivery: Callable[[KafkaError | None, Message], None] | None = None  # before the commit
-    timestamp_ms: int = NOW
+    timestamp_ms: int = NOW  # of a dead letter
 
 
 @dataclass

@@ -78,11 +78,13 @@ class Writer:
         produce, letters = self._producer.produce, qualified(self._config, DEAD_LETTERS)
         for record in outcome.records:
             if record.topic == letters:
-                record = fitted(record, self._limits[letters])
-            topic, key, value, partition, headers, on_delivery, timestamp_ms = record
-            produce(
-                topic, value, key, partition, on_delivery, timestamp=timestamp_ms, headers=headers
-            )
+                letter = fitted(record, self._limits[letters])
+                placed = letters, letter.value, letter.key, letter.partition
+                produce(*placed, timestamp=letter.timestamp_ms, headers=letter.headers)
+            else:  # by position, which is much quicker to pass
+                produce(
+                    record.topic, record.value, record.key, record.partition, record.on_delivery
+                )
 
     def _bounded(self, timeout_s: float, call: Callable[..., object], *args: Any) -> None:
         """Enforces a call's timeout, which librdkafka ignores while it seeks a coordinator."""

@@ -74,9 +74,9 @@ def first_waiting(
     before_ms: int = END_OF_TIME,
 ) -> tuple[Cut, int]:
     """The waiting rows up to the first limit that they reach, and their transactions."""
-    marks = np.frombuffer(log.marks, np.uint8, offset=log.cursor.mined_rows * MARK_BYTES)
-    *cut, taken = _measure(marks, rows, transactions, before_ms)
-    return Cut(*cut), taken
+    marks = np.frombuffer(log.marks, _BYTE, -1, log.cursor.mined_rows * MARK_BYTES)
+    measured = _measure(marks, rows, transactions, before_ms)
+    return Cut._make(measured[:4]), measured[4]
 
 
 def first_arrival_ms(log: KeyLog) -> int:
@@ -90,6 +90,7 @@ def extremes(log: KeyLog) -> tuple[int, int]:
     return _extremes(np.frombuffer(log.cuts, np.uint8))
 
 
+_BYTE = np.dtype(np.uint8)
 _ARRIVAL_AT = MARK.fields["arrival_ms"][1]  # type: ignore[index]
 
 

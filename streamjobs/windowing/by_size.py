@@ -5,7 +5,7 @@ import numpy as np
 from streamjobs.config import JobConfig
 from streamjobs.errors import InputError
 from streamjobs.events import END_OF_TIME, NO_TIME, Int64s
-from streamjobs.state.key_log import KeyLog, Marks
+from streamjobs.state.key_log import CUT_BYTES, KeyLog, Marks
 from streamjobs.windowing.batching import (
     Batch,
     Move,
@@ -82,7 +82,9 @@ class BySize:
             log.add_cut(cut, batch.transactions)
         if cut.last_ms == NO_TIME:
             cursor.start_ms = cursor.end_ms = None
-        elif is_reset or is_full or cursor.start_ms is None or cursor.end_ms is None:
+        elif len(log.cuts) == CUT_BYTES:
+            cursor.start_ms, cursor.end_ms = cut.first_ms, cut.last_ms
+        elif is_full or cursor.start_ms is None or cursor.end_ms is None:
             cursor.start_ms, cursor.end_ms = extremes(log)
         else:
             cursor.start_ms = min(cursor.start_ms, cut.first_ms)

@@ -35,7 +35,10 @@ def test_records_follow_the_schema_and_keep_awkward_items(format):
     frequent, changes, snapshot = values = [DECODERS[format](each.value) for each in records]
     for value in values:
         check_record(value)
-    assert [each[:2] for each in records] == [("frequent", b"test"), *[("closed", b"test")] * 2]
+    assert [(each.output, each.key) for each in records] == [
+        ("frequent", b"test"),
+        *[("closed", b"test")] * 2,
+    ]
     assert len(frequent["itemsets"]) == 15
     assert changes["added"] == snapshot["itemsets"] == [{"items": items, "count": 1, "support": 1}]
     assert changes["window"] == {

@@ -6,7 +6,6 @@ all, and one pass compares or packs those.
 
 from collections.abc import Collection, Sequence
 from functools import cached_property, lru_cache
-from itertools import pairwise
 
 import msgpack
 import numpy as np
@@ -18,7 +17,7 @@ from streamjobs.mining.options import Criteria
 from streamjobs.mining.problem import Terms
 from streamjobs.mining.results import Itemsets, Reading
 from streamjobs.mining.search import matrix, passes
-from streamjobs.mining.search.bounds import Bounds
+from streamjobs.mining.search.bounds import FEWEST_BYTES, Bounds
 from streamjobs.mining.search.matrix import SHARED_WORD_COST, Matrix, Shaping
 from streamjobs.mining.search.node_table import WHOLE, Nodes
 from streamjobs.mining.search.passes import Effort, SearchTask
@@ -101,19 +100,18 @@ class Shares:
 
     def fit(self) -> NDArray[np.bool_]:
         """For each member, whether its sets are sure to be within its own bounds."""
-        bounds = np.array([each.bounds for each in self._terms])
-        most_sets, most_size, _ = bounds.T
-        return np.asarray(
-            self._sizes <= np.minimum(most_sets, most_size // self._union.largest_sets)
-        )
+        most_sets = [each.bounds.sets for each in self._terms]
+        most_by_size = FEWEST_BYTES // self._union.largest_sets
+        return np.asarray(self._sizes <= np.minimum(most_sets, most_by_size))
 
     def listed(self) -> list[Itemsets]:
         vocabulary = self.whole.reading.vocabulary
         readings = {each: each.reading_in(vocabulary, each.floor) for each in set(self._terms)}
-        bounds = pairwise([0, *self._sizes.cumsum().tolist()])
+        nothing = {each: _Share(self, 0, 0, reading) for each, reading in readings.items()}
+        starts = (self._sizes.cumsum() - self._sizes).tolist()
         return [
-            _Share(self, start, stop, readings[terms])
-            for (start, stop), terms in zip(bounds, self._terms, strict=True)
+            _Share(self, start, size, readings[terms]) if size else nothing[terms]
+            for start, size, terms in zip(starts, self._sizes.tolist(), self._terms, strict=True)
         ]
 
     @cached_property
@@ -134,8 +132,8 @@ class Shares:
 class _Share(Itemsets):
     """One member's sets."""
 
-    def __init__(self, shares: Shares, start: int, stop: int, reading: Reading) -> None:
-        self._shares, self._start, self._size, self.reading = shares, start, stop - start, reading
+    def __init__(self, shares: Shares, start: int, size: int, reading: Reading) -> None:
+        self._shares, self._start, self._size, self.reading = shares, start, size, reading
 
     @property
     def nodes(self) -> Nodes:
@@ -143,8 +141,9 @@ class _Share(Itemsets):
         return Nodes(self._shares.whole.table, rows)
 
     def encode(self) -> bytes:
-        data, offsets = self._shares.packed
-        start, size = self._start, self._size
+        if not (size := self._size):
+            return super().encode()
+        (data, offsets), start = self._shares.packed, self._start
         return _array_header(size) + data[offsets[start] : offsets[start + size]]  # type: ignore[no-any-return]
 
 
