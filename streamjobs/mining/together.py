@@ -9,11 +9,9 @@ import numpy as np
 
 from streamjobs.mining.choice import closed_changes
 from streamjobs.mining.methods.union import Union
-from streamjobs.mining.miner import Miner
 from streamjobs.mining.native.jit import Int64s
 from streamjobs.mining.options import Criteria, WindowModel
 from streamjobs.mining.problem import Terms
-from streamjobs.mining.refill import enter
 from streamjobs.mining.results import ClosedChanges, Result, Slide
 from streamjobs.mining.search.depth_first import COUNTED_DEPTH
 from streamjobs.mining.store.rows import Rows
@@ -60,8 +58,11 @@ class Together:
 
     def slide(
         self, many: ManyRows, before: Placement, after: Placement, compares: bool
-    ) -> list[Step]:
-        """For each window, the result before if it `compares`, and the slide to after."""
+    ) -> list[Step | None]:
+        """For each window, the result before if it `compares`, and the slide to after.
+
+        None is for one with so many sets, or such weights, that it needs a miner of its own.
+        """
         log = WindowLog()
         log.append(many.rows, None, len(many.rows))
         owners = np.repeat(np.arange(len(many.lengths)), many.lengths)
@@ -73,7 +74,7 @@ class Together:
             if old and new:
                 by_floors[old.floor, new.floor].append(window)
 
-        steps: list[Any] = [None] * len(many.lengths)
+        steps: list[Step | None] = [None] * len(many.lengths)
         for members in by_floors.values():
             union = Union(log, many.counts, owners, members, largest_sets[members], self._criteria)
             sides = (before.ages, old_terms), (after.ages, new_terms)
@@ -82,11 +83,6 @@ class Together:
                 members, self._steps(union, own[0], own[1], compares), strict=False
             ):
                 steps[window] = step
-        for window, step in enumerate(steps):
-            if step is None:
-                steps[window] = self._alone(
-                    many, window, slice(*starts[window : window + 2]), before, after
-                )
         return steps
 
     def _steps(self, union: Union, before: Side, after: Side, compares: bool) -> list[Step | None]:
@@ -121,15 +117,6 @@ class Together:
         sizes = np.frombuffer(packed_sizes, np.int64)[:batches].tolist()
         terms = Terms(self._model.schedule, self._criteria, batches, sizes)
         return terms if terms.total <= MAX_TOTAL else None
-
-    def _alone(self, many: ManyRows, window: int, part: slice, *sides: Placement) -> Step:
-        miner, slides = Miner.of(self._model, self._criteria), []
-        counts = None if many.counts is None else many.counts[part]
-        for side in sides:
-            miner.clear()
-            enter(miner, many.rows[part], counts, side.ages[part], side.batches[window])
-            slides.append(miner.mine())
-        return slides[0], slides[1]
 
 
 def _results(kind: type[Any], terms: list[Terms], listed: dict[str, list[Any]]) -> list[Any]:

@@ -11,7 +11,8 @@ import struct
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, msgpack
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from streamjobs.alerts.detector import Incident
@@ -101,6 +102,12 @@ class KeyLog(Struct, array_like=True, gc=False):
     def held_bytes(self) -> int:
         return len(self.rows) + len(self.marks) + len(self.cuts)
 
+    def save(self) -> bytes:
+        return _encode(self)
+
+    def roll_back(self, saved: bytes) -> None:
+        self.cursor, self.rows, self.marks, self.cuts, self.extent = astuple(decode_log(saved))
+
     def waiting_marks(self) -> Marks:
         """A view, which must be let go of before the log changes."""
         return np.frombuffer(self.marks, MARK, offset=self.cursor.mined_rows * MARK_BYTES)
@@ -144,6 +151,10 @@ class KeyLog(Struct, array_like=True, gc=False):
     def _events(self, row: int, byte: int, rows: int, row_bytes: int) -> Events:
         marks = self.marks[row * MARK_BYTES : (row + rows) * MARK_BYTES]
         return events_of(self.rows[byte : byte + row_bytes], np.frombuffer(marks, MARK))
+
+
+decode_log = msgpack.Decoder(KeyLog).decode
+_encode = msgpack.Encoder().encode
 
 
 def new_log(settings: int) -> KeyLog:

@@ -15,7 +15,7 @@ import msgspec
 from streamjobs.errors import InputError
 from streamjobs.events import Key
 from streamjobs.state.entries import StateWriter, decode_versioned
-from streamjobs.state.key_log import Cursor, Extent, KeyLog
+from streamjobs.state.key_log import Cursor, Extent, KeyLog, decode_log
 
 SEGMENT_BYTES = 2048  # less would cost a trickle an entry for every few rows
 KEY_PREFIXES = (b"key/", b"global/")
@@ -43,9 +43,6 @@ class _Lengths:
     def append(self, lengths: list[int]) -> None:
         self.each.append(lengths)
         self.total = list(map(add, self.total, lengths))
-
-
-_decode_head = msgspec.msgpack.Decoder(KeyLog).decode
 
 
 def group_of(key: Key) -> bytes:
@@ -80,7 +77,7 @@ class KeyStore:
     def read(self, key: Key) -> KeyLog | None:
         """A log that the caller will not change."""
         log = self._logs.get(key)
-        return _decode_head(log[1:]) if isinstance(log, bytes) else log
+        return decode_log(log[1:]) if isinstance(log, bytes) else log
 
     def edit(self, key: Key) -> KeyLog | None:
         """A log whose changes go into the next checkpoint."""
@@ -135,7 +132,7 @@ class KeyStore:
         return KeyLog(log.cursor, *tails, log.extent)
 
     def _join(self, key: Key, head: bytes, entries: Mapping[bytes, bytes]) -> KeyLog:
-        log: KeyLog = _decode_head(head[1:])
+        log: KeyLog = decode_log(head[1:])
         assert log.extent
         lengths = self._lengths[key] = _Lengths()
         joined = bytearray(), bytearray(), bytearray()

@@ -6,11 +6,14 @@ from streamjobs.mining.together import ManyRows, Placement
 from streamjobs.state.key_log import CUT, MARK, MARK_BYTES, Cut, KeyLog, events_of, pack_cut
 from streamjobs.windowing.batching import Batching, Stack
 
+KEYS_A_STEP = 512
 MAX_ROWS = 128  # in a window and its next batch; a larger one is worth a miner of its own
+MAX_BYTES = 16 << 10  # likewise
 
 
 def is_small(log: KeyLog, cut: Cut) -> bool:
-    return log.cursor.mined_rows + cut.rows <= MAX_ROWS
+    cursor = log.cursor
+    return cursor.mined_rows + cut.rows <= MAX_ROWS and cursor.mined_bytes + cut.bytes <= MAX_BYTES
 
 
 class Crowd:

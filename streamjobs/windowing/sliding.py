@@ -19,6 +19,8 @@ from streamjobs.windowing.crowd import Crowd, is_small
 from streamjobs.windowing.miners import Mined, Miners, fill, take_in
 from streamjobs.windowing.slides import EMPTY, KeyedSlide, KeyedSnapshot, Refused
 
+Turn = tuple[Key, KeyLog, Batch]
+
 _LISTED_OUTPUTS = ("frequent", "closed", "rules")
 
 
@@ -45,7 +47,8 @@ class Sliding:
         mined = self._miners.get(key) or self._build(log, self._settings)
         miner, before = mined.miner, mined.result
         events = log.waiting_events(batch.cut)
-        move = self._advance(key, log, batch)
+        move = self._batching.advance(log, batch)
+        self._refuse_late(key, move)
         if from_empty and not log.cuts:
             return None
         if move.was_cleared:
@@ -70,27 +73,34 @@ class Sliding:
         keyed.mine_seconds = time.perf_counter() - updated
         return keyed
 
-    def slide_crowd(self, turns: list[tuple[Key, KeyLog, Batch]]) -> list[KeyedSlide]:
-        """As `slide` for each, which must suit a crowd."""
+    def slide_crowd(self, turns: list[Turn]) -> tuple[list[KeyedSlide], list[Turn]]:
+        """As `slide` for each, which must suit a crowd; and those left as they were."""
         started, crowd, moved = time.perf_counter(), Crowd(self._batching), []
-        for key, log, batch in turns:
-            from_empty = not log.cuts
+        for _, log, batch in turns:
+            saved, from_empty = log.save(), not log.cuts
             crowd.note_before(log, batch.cut)
-            move = self._advance(key, log, batch)
+            move = self._batching.advance(log, batch)
             crowd.note_after(log, move.gained)
-            moved.append((from_empty, self._is_due(log, move)))
-        updated, published = time.perf_counter(), []
-        steps = self._together.slide(*crowd.placed(), not all(is_due for _, is_due in moved))
-        for (key, log, batch), (from_empty, is_due), (before, slide) in zip(
-            turns, moved, steps, strict=True
-        ):
+            moved.append((saved, from_empty, move))
+        updated, published, left = time.perf_counter(), [], []
+        compares = not all(move.counted for _, _, move in moved)
+        steps = self._together.slide(*crowd.placed(), compares)
+        for turn, (saved, from_empty, move), step in zip(turns, moved, steps, strict=True):
+            key, log, batch = turn
+            if step is None:
+                log.roll_back(saved)
+                left.append(turn)
+                continue
+            before, slide = step
+            self._refuse_late(key, move)
             log.cursor.sizes = _sizes_of(slide)
-            if (log.cuts or not from_empty) and (is_due or not before or _differ(before, slide)):
+            is_news = self._is_due(log, move) or not before or _differ(before, slide)
+            if is_news and (log.cuts or not from_empty):
                 published.append(self._publish(key, log, slide, batch.trigger, from_empty))
         if published:
             published[0].update_seconds = (updated - started) / len(turns)
             published[0].mine_seconds = (time.perf_counter() - updated) / len(turns)
-        return published
+        return published, left
 
     def resettle(self, key: Key, log: KeyLog, old: Settings) -> KeyedSlide | None:
         """Mine the same window with the job's settings, in place of those that it had."""
@@ -121,31 +131,27 @@ class Sliding:
         self._batching.refit(log := deepcopy(log))  # the key may not have met the settings yet
         return self._build(log, self._settings).miner
 
-    def snapshots(self, logs: list[tuple[Key, KeyLog]]) -> list[KeyedSnapshot]:
-        crowd, small, snapshots = Crowd(self._batching), [], []
-        for key, log in logs:
-            if log.cuts and self.suits_a_crowd(key, log):
-                crowd.note_standing(log)
-                small.append((key, log))
-            else:
-                mined = self._miners.get(key) or self._build(log, self._settings)
-                snapshots.append(self._snapshot(key, log, mined.result))
-        if small:
-            steps = zip(small, self._closed_together.slide(*crowd.placed(), False), strict=True)
-            snapshots += [self._snapshot(key, log, slide) for (key, log), (_, slide) in steps]
-        return snapshots
+    def snapshot(self, key: Key, log: KeyLog) -> KeyedSnapshot:
+        mined = self._miners.get(key) or self._build(log, self._settings)
+        return self._snapshot(key, log, mined.result)
+
+    def snapshot_crowd(self, logs: list[tuple[Key, KeyLog]]) -> list[KeyedSnapshot | None]:
+        """As `snapshot` for each, which must suit a crowd; None for one that has to go alone."""
+        crowd = Crowd(self._batching)
+        for _, log in logs:
+            crowd.note_standing(log)
+        steps = zip(logs, self._closed_together.slide(*crowd.placed(), False), strict=True)
+        return [step and self._snapshot(key, log, step[1]) for (key, log), step in steps]
 
     def _snapshot(self, key: Key, log: KeyLog, result: Result) -> KeyedSnapshot:
         cursor, closed = log.cursor, result.outputs.get("closed")
         size = self._size(log, result.window) if log.cuts else EMPTY
         return KeyedSnapshot(key, cursor.slide, size, cursor.start_ms, cursor.end_ms, closed)
 
-    def _advance(self, key: Key, log: KeyLog, batch: Batch) -> Move:
-        move = self._batching.advance(log, batch)
+    def _refuse_late(self, key: Key, move: Move) -> None:
         if move.late:
             keys = None if key is None else [key] * len(move.late)
             self._refused.append(Refused("late", replace(move.late, keys=keys)))
-        return move
 
     def _is_due(self, log: KeyLog, move: Move) -> bool:
         """Whether a step is a slide even if it changes no result."""

@@ -22,14 +22,14 @@ from streamjobs.windowing.by_interval import ByInterval
 from streamjobs.windowing.by_size import BySize
 from streamjobs.windowing.census import Census
 from streamjobs.windowing.chunks import Chunk
+from streamjobs.windowing.crowd import KEYS_A_STEP
 from streamjobs.windowing.intake import Intake
 from streamjobs.windowing.slides import KeyedSlide, KeyedSnapshot, Refused
-from streamjobs.windowing.sliding import Sliding
+from streamjobs.windowing.sliding import Sliding, Turn
+from streamjobs.windowing.snapshots import SnapshotRounds
 from streamjobs.windowing.timeline import Timeline
 
-KEYS_A_STEP = 512
 SMALLEST_CROWD = 8  # fewer keys are quicker alone
-SNAPSHOTS_ENTRY = b"snapshots"
 
 
 class Windows:
@@ -68,8 +68,7 @@ class Windows:
         self._sliding = Sliding(config, self._batching, self._settings[self._serial], self._refused)
         self._has_ended = False
         self._now_ms = 0
-        self._snapshots_ms = shared.get(SNAPSHOTS_ENTRY, int)  # when the last round began
-        self._snapshots_due: list[Key] = []
+        self._snapshots = SnapshotRounds(config, shared, self._writer, self._logs, self._sliding)
 
     def __len__(self) -> int:
         """The keys that hold transactions, in their windows or waiting."""
@@ -116,24 +115,8 @@ class Windows:
 
     def snapshots(self) -> Iterator[list[KeyedSnapshot]]:
         """Once in each snapshot interval, the closed sets of every key that has a window."""
-        if "closed" not in self._config.mining.emit:
-            return
-        if self._snapshots_ms is None:  # a key's first slide needs no snapshot
-            self._snapshots_ms = self._now_ms
-            self._writer.put(SNAPSHOTS_ENTRY, self._snapshots_ms)
-        next_ms = self._snapshots_ms + self._config.output.snapshot_interval_ms
-        if self._now_ms >= next_ms and not self._snapshots_due:
-            self._snapshots_ms, self._snapshots_due = self._now_ms, list(self._logs)
-        while due := self._snapshots_due:
-            logs, is_crowd = list[tuple[Key, KeyLog]](), True
-            while due and is_crowd and len(logs) < KEYS_A_STEP:
-                log = self._logs.read(key := due.pop())
-                if log and log.cursor.slide and (log.cuts or key is None):
-                    logs.append((key, log))
-                    is_crowd = self._sliding.suits_a_crowd(key, log)
-            if not due:  # stored only now, so that a takeover repeats the round
-                self._writer.put(SNAPSHOTS_ENTRY, self._snapshots_ms)
-            yield self._sliding.snapshots(logs)
+        if "closed" in self._config.mining.emit:
+            yield from self._snapshots.steps(self._now_ms)
 
     def checkpoint(self) -> dict[bytes, bytes | None]:
         """The entries that have changed since the last call. None is a tombstone."""
@@ -194,35 +177,43 @@ class Windows:
             self._refused += self._intake.add(events)
 
     def _take_turns(self, keys: list[Key], is_crowded: bool) -> Iterator[list[KeyedSlide]]:
-        """One step for each key that has one. A key stays due until it has had its turn."""
-        watermark_ms, sliding, crowd = self._timeline.watermark_ms, self._sliding, []
+        """One step for each key that has one, the small ones first and together.
+
+        A key stays due until it has had its turn.
+        """
+        sliding, next_batch = self._sliding, self._batching.next_batch
+        watermark_ms, crowd, alone = self._timeline.watermark_ms, list[Turn](), list[Turn]()
         for key in keys:
-            log = self._logs.edit(key)
-            if log is None or log.cursor.emptied_ms is not None:
+            if (log := self._logs.edit(key)) is None or log.cursor.emptied_ms is not None:
                 del self._agenda.due[key]
-                continue
-            cursor, sizes = log.cursor, log.cursor.sizes
-            if cursor.settings != self._serial:
-                keyed = sliding.resettle(key, log, self._settings[cursor.settings])
-                cursor.settings = self._serial
-            elif isinstance(
-                batch := self._batching.next_batch(log, watermark_ms, self._has_ended), int
-            ):
+            elif log.cursor.settings != self._serial:
+                yield self._resettle(key, log)
+            elif isinstance(batch := next_batch(log, watermark_ms, self._has_ended), int):
                 self._rest(key, log, batch)
-                continue
-            elif is_crowded and sliding.suits_a_crowd(key, log, batch.cut):
-                crowd.append((key, log, batch))
-                continue
             else:
-                keyed = sliding.slide(key, log, batch)
-            self._end_turn(key, log, sizes)
+                is_small = is_crowded and sliding.suits_a_crowd(key, log, batch.cut)
+                (crowd if is_small else alone).append((key, log, batch))
+        if crowd:
+            sizes = [log.cursor.sizes for _, log, _ in crowd]
+            slides, left = sliding.slide_crowd(crowd)
+            alone, left_keys = alone + left, {key for key, _, _ in left}
+            for (key, log, _), before in zip(crowd, sizes, strict=True):
+                if key not in left_keys:
+                    self._end_turn(key, log, before)
+            if slides or not left:  # else the caller might stop here every time
+                yield slides
+        for key, log, batch in alone:
+            before = log.cursor.sizes
+            keyed = sliding.slide(key, log, batch)
+            self._end_turn(key, log, before)
             yield [keyed] if keyed else []
-        before = [log.cursor.sizes for _, log, _ in crowd]
-        slides = sliding.slide_crowd(crowd) if crowd else []
-        for (key, log, _), sizes in zip(crowd, before, strict=True):
-            self._end_turn(key, log, sizes)
-        if is_crowded:
-            yield slides
+
+    def _resettle(self, key: Key, log: KeyLog) -> list[KeyedSlide]:
+        before = log.cursor.sizes
+        keyed = self._sliding.resettle(key, log, self._settings[log.cursor.settings])
+        log.cursor.settings = self._serial
+        self._end_turn(key, log, before)
+        return [keyed] if keyed else []
 
     def _end_turn(self, key: Key, log: KeyLog, before: Sizes) -> None:
         self.census.add(key, log.cursor, before)

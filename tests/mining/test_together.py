@@ -22,11 +22,8 @@ def described(result):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_each_window_gets_the_slide_of_its_own_miner(seed, monkeypatch):
-    rng, alone = Random(seed), []
+    rng = Random(seed)
     monkeypatch.setattr(union, "SETS_A_WINDOW", rng.choice([1000] * 5 + [2]))
-    monkeypatch.setattr(
-        Together, "_alone", lambda *a, do=Together._alone: alone.append(1) or do(*a)
-    )
     options = random_model(rng)[0] | random_criteria(rng) | {"top_k": None, "maximal": False}
     options |= {
         "min_length": rng.randint(1, 2),
@@ -52,10 +49,12 @@ def test_each_window_gets_the_slide_of_its_own_miner(seed, monkeypatch):
     sides = map(Placement, np.array(ages).T.copy(), np.array(batches).T.tolist())
     many = ManyRows(Rows.of(rows), np.array(counts) if most > 1 else None, lengths)
     assert together.is_possible
-    for (before, slide), (old, new) in zip(
-        together.slide(many, *sides, True), expected, strict=True
-    ):
-        assert described(slide) == described(new)
-        assert described(before)[1] == described(old)[1]
+    steps = together.slide(many, *sides, True)
+    for step, (old, new) in zip(steps, expected, strict=True):
+        if step:
+            assert (described(step[0])[1], described(step[1])) == (
+                described(old)[1],
+                described(new),
+            )
     is_roomy = union.SETS_A_WINDOW > 2 and "max_itemsets" not in options and most == 1
-    assert not (is_roomy and len(alone) > 10)
+    assert not (is_roomy and steps.count(None) > 10)

@@ -7,6 +7,7 @@ import pytest
 
 from streamjobs.config import DAY
 from streamjobs.formats.records import RecordEncoder
+from streamjobs.mining.methods import union
 from streamjobs.state import key_store
 from streamjobs.windowing import crowd, miners, windows
 from streamjobs.windowing.offline import OfflineJob
@@ -41,6 +42,7 @@ def small_limits(monkeypatch):
     """Keys are mined together, and alone, in turn."""
     monkeypatch.setattr(windows, "SMALLEST_CROWD", 2)
     monkeypatch.setattr(crowd, "MAX_ROWS", 12)
+    monkeypatch.setattr(union, "SETS_A_WINDOW", 6)
     monkeypatch.setattr(key_store, "SEGMENT_BYTES", 200)
     monkeypatch.setattr(miners, "MAX_SMALL_MINERS", 2)
 

@@ -267,3 +267,19 @@ def test_a_key_always_goes_to_the_same_partition_and_keeps_its_order():
         assert {partition_of(key, 4) for key in events.keys} == {partition}
         assert events.keys == [f"store {time % 9}" for time in sorted(events.times_ms)]
     assert partition_of("123456789", 1000) == 0xCBF43926 % 1000  # the check value of CRC-32
+
+
+def test_small_keys_are_mined_together_and_one_with_too_many_sets_alone(monkeypatch):
+    built, build = [], Miner.of
+    monkeypatch.setattr(Miner, "of", lambda *settings: built.append(1) or build(*settings))
+    worker = Worker(job(input=KEYED, output={"snapshot_interval": "1m"}))
+    worker.feed(
+        *(baskets("ab", "a", key=str(key)) for key in range(50)),
+        baskets(*["abcdefghijk"] * 2, key="x"),
+    )
+    assert (len(built), len(worker.records), worker.records["x"][0]["truncated"]) == (1, 51, True)
+    worker.snapshots(now_ms=0)
+    worker.restart()
+    snapshots = {each["key"]: each["itemsets"] for each in worker.snapshots(now_ms=60_000)}
+    assert snapshots == {key: own[1]["added"] for key, own in worker.records.items()}
+    assert len(built) == 1
