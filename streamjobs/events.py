@@ -36,9 +36,9 @@ class PackedEvents(msgspec.Struct, array_like=True):
         return Events(Rows.from_bytes(rows), *unpacked)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Events:
-    """Parallel columns, one entry for each transaction or order line.
+    """Parallel columns, one entry for each transaction or order line. Nothing changes them.
 
     An event's *arrival* is the stream's time when it is taken in. That is its own time, unless
     it came behind the watermark.

@@ -170,11 +170,8 @@ def marks_of(events: Events) -> Marks:
 
 def events_of(rows: bytearray, marks: Marks) -> Events:
     offsets = np.zeros(len(marks) + 1, np.int64)
-    np.add.accumulate(marks["bytes"], out=offsets[1:])
+    np.add.accumulate(marks["bytes"], 0, None, offsets[1:])
     counts = marks["count"]
-    is_counted = np.count_nonzero(counts != 1)
-    return Events(
-        Rows(np.frombuffer(rows, np.uint8), offsets),
-        marks["time_ms"],
-        counts=counts.copy() if is_counted else None,
-    )
+    is_counted = counts[0] != 1 if len(marks) == 1 else (counts != 1).any()
+    own_counts = counts.copy() if is_counted else None
+    return Events(Rows(np.frombuffer(rows, np.uint8), offsets), marks["time_ms"], counts=own_counts)

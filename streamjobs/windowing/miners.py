@@ -33,17 +33,14 @@ class Miners:
         return self._large.get(key) or self._small.get(key)
 
     def keep(self, key: Key, mined: Mined, log: KeyLog) -> None:
-        self.drop(key)
-        if log.held_bytes >= LARGE_LOG_BYTES:
+        self._small.pop(key, None)
+        self._large.pop(key, None)
+        if log.cuts and log.held_bytes >= LARGE_LOG_BYTES:
             self._large[key] = mined
         elif log.cuts:
             self._small[key] = mined
             if len(self._small) > MAX_SMALL_MINERS:
                 self._small.popitem(last=False)
-
-    def drop(self, key: Key) -> None:
-        self._large.pop(key, None)
-        self._small.pop(key, None)
 
 
 def fill(miner: Miner, log: KeyLog, batching: Batching) -> Miner:

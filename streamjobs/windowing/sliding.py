@@ -199,8 +199,9 @@ _NOTHING = Result(EMPTY, {})
 
 
 def _sizes_of(result: Result) -> Sizes:
-    outputs = result.outputs
-    return Sizes(result.window.transactions, *[len(outputs.get(n, ())) for n in _LISTED_OUTPUTS])
+    get = result.outputs.get
+    lengths = len(get("frequent", ())), len(get("closed", ())), len(get("rules", ()))
+    return Sizes(result.window.transactions, *lengths)
 
 
 def _frame(result: Result) -> list[object]:

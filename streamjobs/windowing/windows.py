@@ -17,7 +17,7 @@ from streamjobs.state.key_store import KEY_PREFIXES, KeyStore
 from streamjobs.state.migrations import migrate
 from streamjobs.state.settings import FixedSettings, keep_fixed_settings, restore_settings
 from streamjobs.windowing.agenda import Agenda
-from streamjobs.windowing.batching import Batching
+from streamjobs.windowing.batching import Batch, Batching
 from streamjobs.windowing.by_interval import ByInterval
 from streamjobs.windowing.by_size import BySize
 from streamjobs.windowing.census import Census
@@ -202,11 +202,19 @@ class Windows:
                     self._end_turn(key, log, before)
             if slides or not left:  # else the caller might stop here every time
                 yield slides
-        for key, log, batch in alone:
+        for turn in alone:
+            yield from self._slide_alone(*turn)
+
+    def _slide_alone(self, key: Key, log: KeyLog, first: Batch) -> Iterator[list[KeyedSlide]]:
+        """Goes on for as long as no other key waits."""
+        batch: Batch | None = first
+        while batch:
             before = log.cursor.sizes
-            keyed = sliding.slide(key, log, batch)
-            self._end_turn(key, log, before)
+            keyed = self._sliding.slide(key, log, batch)
+            batch = self._end_turn(key, log, before)
             yield [keyed] if keyed else []
+            if len(self._agenda.due) > 1:
+                return
 
     def _resettle(self, key: Key, log: KeyLog) -> list[KeyedSlide]:
         before = log.cursor.sizes
@@ -215,15 +223,17 @@ class Windows:
         self._end_turn(key, log, before)
         return [keyed] if keyed else []
 
-    def _end_turn(self, key: Key, log: KeyLog, before: Sizes) -> None:
+    def _end_turn(self, key: Key, log: KeyLog, before: Sizes) -> Batch | None:
+        """Returns the key's next batch, if that has closed."""
         self.census.add(key, log.cursor, before)
         batch = self._batching.next_batch(log, self._timeline.watermark_ms, self._has_ended)
         if isinstance(batch, int):
             self._rest(key, log, batch)
-        else:
-            del self._agenda.due[key]  # so that it goes to the back
-            self._agenda.due[key] = self._batching.backlog(log, self._timeline.watermark_ms)
-            log.cursor.is_due = True
+            return None
+        del self._agenda.due[key]  # so that it goes to the back
+        self._agenda.due[key] = self._batching.backlog(log, self._timeline.watermark_ms)
+        log.cursor.is_due = True
+        return batch
 
     def _rest(self, key: Key, log: KeyLog, until_ms: int) -> None:
         self._agenda.rest(key, log.cursor, until_ms, self._timeline.watermark_ms)
