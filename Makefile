@@ -9,8 +9,10 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 demo: .venv/runtime ## Run the whole job on an embedded broker
 	$(BIN)/streamjobs demo $(ARGS)
 
+# Tests on Kafka mostly wait, so more run at once than there are cores.
 test: lint ## Run lint, types and all tests
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/python -m tests.support.prepare
+	$(BIN)/pytest $(or $(ARGS),--numprocesses 3 --dist worksteal)
 	$(if $(ARGS),,$(MAKE) --no-print-directory kernels)
 
 kernels: setup ## Run the mining tests with every index checked, and a few with the JIT off
