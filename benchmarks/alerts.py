@@ -3,15 +3,18 @@
 import csv
 import gzip
 import sys
+import tracemalloc
 from collections import Counter
 from pathlib import Path
 from random import Random
 
+import numpy as np
+
 from benchmarks import datasets, report
 from streamjobs import config
-from streamjobs.alerts.detector import Detector
+from streamjobs.alerts.memory import DAY_MS
+from streamjobs.events import Events
 from streamjobs.inputs.files.reading import read_events
-from streamjobs.mining.miner import Miner
 from streamjobs.mining.store.rows import Rows
 from streamjobs.windowing.offline import OfflineJob
 
@@ -20,7 +23,8 @@ PLANTED_SHARE, PLANTED_BATCHES, BATCHES_AFTER = 0.04, 3, 3
 QUIET_SLIDES_A_TRIAL = 10
 INTRUSIONS = "ait_ads_russellmitchell.csv.gz"
 ATTRIBUTES = ["short", "host"]
-OUTSIDE = "outside every phase"
+OUTSIDE_AT_FIRST, OUTSIDE_LATER = "outside every phase, first day", "outside every phase, later"
+MOST_ORDERED_BATCHES = 100
 
 
 def job(batch, batches, **more):
@@ -38,13 +42,9 @@ def shuffled_batches(baskets, count, random):
 
 
 def firings(batches):
-    settings = job({"size": SIZE}, BATCHES)
-    miner, detector = Miner.of(settings.window, settings.mining), Detector(settings)
-    fired = []
-    for number, batch in enumerate(batches, 1):
-        miner.push(Rows.of(batch))
-        fired += [alert for alert in detector.slide(miner, number) if alert.state == "firing"]
-    return fired
+    events = (Events(Rows.of(batch)) for batch in batches)
+    slides = OfflineJob(job({"size": SIZE}, BATCHES), print).slides(events)
+    return [alert for keyed in slides for alert in keyed.alerts if alert.state == "firing"]
 
 
 def false_alerts(baskets, slides, random):
@@ -52,12 +52,16 @@ def false_alerts(baskets, slides, random):
     return len(firings(shuffled_batches(baskets, BATCHES - 1 + slides, random)))
 
 
+def plant(batches, items, random):
+    for batch in batches:
+        for place in random.sample(range(SIZE), round(PLANTED_SHARE * SIZE)):
+            batch[place] = [*batch[place], *items]
+
+
 def is_caught(baskets, items, random):
     """Whether planting the items fires one alert and no other, in time, and with their names."""
     batches = shuffled_batches(baskets, BATCHES + PLANTED_BATCHES + BATCHES_AFTER, random)
-    for batch in batches[BATCHES : BATCHES + PLANTED_BATCHES]:
-        for place in random.sample(range(SIZE), round(PLANTED_SHARE * SIZE)):
-            batch[place] = [*batch[place], *items]
+    plant(batches[BATCHES : BATCHES + PLANTED_BATCHES], items, random)
     fired = [(alert.items, alert.since - BATCHES) for alert in firings(batches)]
     return fired in ([(tuple(sorted(items)), slide)] for slide in (1, 2))
 
@@ -81,18 +85,41 @@ def on_shuffled_baskets(trials):
         report.row(datasets.label(name), false_alerts(baskets, slides, random), *caught)
 
 
-def alerts_by_phase(path, events, interval, batches, bursty):
+def on_ordered_baskets(names):
+    """Every seventh batch, from the eleventh, starts a planted combination of common items."""
+    report.heading("Baskets in their real order", "data", "slides", "alerts", "planted", "named")
+    for name in names:
+        baskets, random = datasets.baskets(name), Random(name)
+        batches = [baskets[at : at + SIZE] for at in range(0, len(baskets) - SIZE + 1, SIZE)]
+        batches, pool = batches[:MOST_ORDERED_BATCHES], item_pools(baskets)["top 50 items"]
+        background, firsts = len(firings(batches)), range(BATCHES, len(batches) - 4, 7)
+        plants = {first: random.sample(pool, 3) for first in firsts}
+        for first, items in plants.items():
+            plant(batches[first : first + PLANTED_BATCHES], items, random)
+        fired = {(alert.items, alert.since) for alert in firings(batches)}
+        named = sum(
+            any((tuple(sorted(items)), first + late) in fired for late in (1, 2))
+            for first, items in plants.items()
+        )
+        report.row(datasets.label(name), len(batches), background, len(plants), named)
+
+
+def alerts_by_phase(path, events, interval, batches):
     """An alert belongs to a phase if its batch has an event of that phase with all its items."""
-    fields = {"attributes": ATTRIBUTES, "time": "time"}
-    settings = job({"interval": interval}, batches, input=fields, alerts={"bursty": bursty})
-    tally = Counter()
+    settings = job(
+        {"interval": interval}, batches, input={"attributes": ATTRIBUTES, "time": "time"}
+    )
+    tally, pages, first_ms = Counter(), set(), None
     for keyed in OfflineJob(settings, print).slides(read_events(path, settings.input)):
         batch_ms = range(keyed.end_ms - settings.batch.period_ms, keyed.end_ms)
-        for fired in (set(alert.items) for alert in keyed.alerts if alert.state == "firing"):
-            phases = {phase for phase, ms, items in events if ms in batch_ms and items >= fired}
-            tally.update([*(phases or [OUTSIDE]), "all alerts"])
-        tally["slides"] += 1
-    return tally
+        first_ms = first_ms or batch_ms.start
+        for alert in (each for each in keyed.alerts if each.state == "firing"):
+            own = set(alert.items)
+            phases = {phase for phase, ms, items in events if ms in batch_ms and items >= own}
+            outside = OUTSIDE_AT_FIRST if keyed.end_ms <= first_ms + DAY_MS else OUTSIDE_LATER
+            tally.update([*(phases or [outside]), "all alerts"])
+            pages |= {alert.incident} if alert.severity == "page" else set()
+    return tally + Counter(pages=len(pages))
 
 
 def on_intrusions(path):
@@ -102,16 +129,39 @@ def on_intrusions(path):
             for row in csv.DictReader(file)
             if row["time_label"] != "false_positive"
         ]
-    runs = [(*window, bursty) for window in [("1m", 60), ("10m", 144)] for bursty in (False, True)]
+    runs = [("1m", 60), ("10m", 144)]
     tallies = [alerts_by_phase(path, events, *run) for run in runs]
-    columns = [f"{batches} × {interval}{', bursty' * bursty}" for interval, batches, bursty in runs]
-    report.heading("Intrusions", "phase", "events", *columns)
+    report.heading("Intrusions", "phase", "events", *(f"{n} × {interval}" for interval, n in runs))
     phases = Counter(phase for phase, *_ in sorted(events, key=lambda event: event[1]))
-    for name in [*phases, OUTSIDE, "all alerts", "slides"]:
+    for name in [*phases, OUTSIDE_AT_FIRST, OUTSIDE_LATER, "all alerts", "pages"]:
         report.row(name, phases[name] or "", *(tally[name] for tally in tallies))
+
+
+def endless_values(days, an_hour):
+    """An hour of requests at a time. No request id comes twice."""
+    random = Random(1)
+    for hour in range(24 * days):
+        ids = range(hour * an_hour, (hour + 1) * an_hour)
+        rows = [[f"id={n}", f"route={random.randrange(30)}", f"zone={n % 7}"] for n in ids]
+        yield Events(Rows.of(rows), np.array(ids) * (DAY_MS // 24) // an_hour)
+
+
+def on_endless_values(days=60, an_hour=700):
+    report.heading("Memory", "day", "distinct values", "MB held", "alerts")
+    slides = OfflineJob(job({"interval": "1h"}, 6), print).slides(endless_values(days, an_hour))
+    alerts = len(next(slides).alerts)
+    tracemalloc.start()
+    for keyed in slides:
+        alerts += len(keyed.alerts)
+        if keyed.number % 240 == 0:
+            held = f"{tracemalloc.get_traced_memory()[0] / 1e6:.1f}"
+            report.row(keyed.number // 24, keyed.number * an_hour, held, alerts)
+    tracemalloc.stop()
 
 
 if __name__ == "__main__":
     on_shuffled_baskets(int(sys.argv[1]) if sys.argv[1:] else 100)
     if datasets.FOLDER:
+        on_ordered_baskets(["retail", "BMS-WebView-1", "online_retail"])
         on_intrusions(Path(datasets.FOLDER, INTRUSIONS))
+    on_endless_values()

@@ -6,8 +6,9 @@ retried freely, and whichever worker owns a key carries on repeating what is fir
 
 import asyncio
 import json
+import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -16,7 +17,8 @@ import aiohttp
 import structlog
 
 from streamjobs import metrics
-from streamjobs.alerts.detector import Alert
+from streamjobs.alerts.alert import Alert
+from streamjobs.alerts.incident import Incident
 from streamjobs.config import AlertmanagerConfig
 
 TICK_S = 0.5
@@ -32,6 +34,7 @@ class Notice:
     key: str | None
     alert: Alert
     due_s: float  # on the monotonic clock
+    now: Incident | None = None  # as it stands, while it fires
 
 
 class Outbox:
@@ -39,9 +42,10 @@ class Outbox:
 
     def __init__(self) -> None:
         self._notices: dict[object, Notice] = {}
+        self.incidents: Mapping[str | None, Sequence[Incident]] = {}
 
     def add(self, key: str | None, alert: Alert) -> None:
-        self._notices[key, alert.kind, alert.items] = Notice(key, alert, time.monotonic())
+        self._notices[key, alert.identity, alert.incident] = Notice(key, alert, time.monotonic())
 
     def due(self, lifetime_s: float) -> list[Notice]:
         """What is to be posted. A resolution is dropped once its alert has expired anyway."""
@@ -51,7 +55,11 @@ class Outbox:
             for name, notice in self._notices.items()
             if notice.alert.state == "firing" or now_s - lifetime_s < notice.due_s
         }
-        return [notice for notice in self._notices.values() if notice.due_s <= now_s]
+        due = [notice for notice in self._notices.values() if notice.due_s <= now_s]
+        for notice in due:
+            firing = self.incidents.get(notice.key, ())
+            notice.now = next((each for each in firing if each.alert == notice.alert), None)
+        return due
 
 
 class Poster:
@@ -98,19 +106,40 @@ class Poster:
             "key": notice.key or "",
             "items": json.dumps(alert.items, ensure_ascii=False),
         }
-        summary = (
-            f"{', '.join(alert.items)}: in {alert.recent.count:,} of "
-            f"{alert.recent.transactions:,} recent transactions, and {alert.baseline.count:,} of "
-            f"{alert.baseline.transactions:,} earlier ones"
-        )
+        labels = {"severity": alert.severity, "incident": alert.incident} | self._labels | labels
+        labels |= attribute_labels(alert.items, taken=labels)
         return {
-            "labels": self._labels | {name: value for name, value in labels.items() if value},
-            "annotations": {
-                "summary": summary,
-                "growth": f"{alert.growth:.1f}",
-                "ratio": f"{alert.ratio:.4g}",
-                "since_slide": str(alert.since),
-            },
+            "labels": {name: value for name, value in labels.items() if value},
+            "annotations": _annotations(alert, notice.now),
             "startsAt": now.isoformat(),
             "endsAt": (now + lifetime).isoformat(),
         }
+
+
+def attribute_labels(items: Sequence[str], taken: Container[str]) -> dict[str, str]:
+    """A label for each `name=value`. A name that is taken or not allowed gets `item_` before it."""
+    labels: dict[str, str] = {}
+    for name, _, value in (item.partition("=") for item in items):
+        if name and value:
+            name = re.sub(r"\W", "_", name, flags=re.ASCII)
+            name = name if name[0].isalpha() and name not in taken else f"item_{name}"
+            labels[name] = f"{labels[name]},{value}" if name in labels else value
+    return labels
+
+
+def _annotations(alert: Alert, now: Incident | None) -> dict[str, str]:
+    observed, expected, score = alert.observed, alert.expected, alert.score
+    if now and now.points:
+        observed, expected, score = now.points[-1].observed, now.points[-1].expected, now.score
+    subject = ", ".join(alert.items) or "all traffic"
+    annotations = {
+        "summary": f"{subject}: {observed:,.0f} seen, against {expected:,.1f}",
+        "observed": f"{observed:.10g}",
+        "expected": f"{expected:.4g}",
+        "score": f"{score:.1f}",
+        "growth": f"{alert.growth:.1f}",
+        "ratio": f"{alert.ratio:.4g}",
+        "since_slide": str(alert.since),
+        "examples": json.dumps(alert.examples, ensure_ascii=False),
+    }
+    return annotations | ({"reason": alert.reason} if alert.reason else {})

@@ -96,6 +96,8 @@ class Publisher:
         alerts, self._unannounced = self._unannounced, []
         for key, alert in alerts if self._config.alerts.alertmanager else ():
             self.outbox.add(key, alert)
+        if self._config.alerts.alertmanager:
+            self.outbox.incidents = dict(self.windows.census.incidents)
 
     def copy_window(self, key: Key) -> CommittedWindow | None:
         found = self.windows.window(key)

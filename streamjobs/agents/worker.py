@@ -127,7 +127,7 @@ class Worker:
 
         Returns False if it gave up a step that would not end. That step's thread still runs.
         """
-        await asyncio.to_thread(warm_up)
+        await asyncio.to_thread(warm_up, "alerts" in self.config.mining.emit)
         self.app.flow_control.resume()
         ending = asyncio.Event()
         duties: list[asyncio.Future[Any]] = [channel.finished for channel in self._channels]

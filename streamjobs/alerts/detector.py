@@ -1,127 +1,250 @@
 """When a key's alerts fire and resolve.
 
 An alert fires at one level and resolves at a lower one, once it has stayed below that for
-`resolve_after` slides. So a set that hovers near a limit is one incident.
+`resolve_after` slides. So a set that hovers near a limit is one alert.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from itertools import islice
+from typing import Any, NamedTuple
 
-import msgspec
+import numpy as np
+from msgspec.structs import replace
 
-from streamjobs.alerts.alert import Alert as Alert
-from streamjobs.alerts.alert import Course, Items, Point, Share
-from streamjobs.alerts.rises import Comparison
-from streamjobs.config import JobConfig
+from streamjobs.alerts import window_view
+from streamjobs.alerts.alert import Alert, Items, Point
+from streamjobs.alerts.evidence import NO_OUTCOME, Evidence, Question, Scene
+from streamjobs.alerts.incident import Echo, Incident, Norm, join
+from streamjobs.alerts.memory import DAY_MS, RECENT_BATCHES, Memory
+from streamjobs.alerts.rules import Rules
+from streamjobs.alerts.search import Finding, Search, set_of
+from streamjobs.alerts.sets import as_sets
 from streamjobs.mining.miner import Miner
-from streamjobs.mining.problem import weigh
 
 WATCH_RESOLVES_BELOW = Fraction(9, 10)  # of the support at which it fires
-WARM_UP_BATCHES = 10  # unless the window is shorter
+ORDINARY_SCORE = 1.0
+OPPOSITES = {"rise": "drop", "drop": "rise"}
+POINTS_BEFORE = 15
+LEARNT_MS = 15 * DAY_MS  # by then a change is in most of the days of every median
+
+RECOVERED = "recovered"
+ACCEPTED = "accepted as normal"
+IDLE = "the key fell idle"
+UNWANTED = "no longer configured"
 
 
-class Incident(msgspec.Struct, array_like=True):
-    """An alert that is firing."""
+class Step(NamedTuple):
+    """The slide that a step is, if it is published."""
 
-    alert: Alert  # as it fired
-    calm_slides: int = 0
-    points: tuple[Point, ...] = ()
+    miner: Miner
+    slide: int
+    time_ms: int | None
+    name: str  # of the incident that would begin here
 
-    @property
-    def course(self) -> Course:
-        alert = self.alert
-        return Course(alert.kind, alert.items, alert.incident, alert.score, self.points)
+
+class _Reading(NamedTuple):
+    """How a firing alert stands."""
+
+    is_calm: bool
+    observed: float = 0.0
+    expected: float = 0.0
+    score: float = 0.0
+    newest: tuple[float, float] = (0.0, 0.0)  # observed and expected over the shortest span
 
 
 class Detector:
-    """The alerts of one key. `incidents` is all of its state."""
+    """One step of one key, whose memory, if it has one, already holds the step's batch."""
 
-    def __init__(self, job: JobConfig) -> None:
-        self._config = job.alerts
-        self.incidents: list[Incident] = []
-        enough = max(WARM_UP_BATCHES, self._config.recent_batches + 1)
-        self._warm_up = self._config.warm_up or min(enough, job.window.most_batches)
+    def __init__(
+        self, rules: Rules, step: Step, memory: Memory | None, incidents: Sequence[Incident]
+    ) -> None:
+        self._rules, self._config, self._step = rules, rules.config, step
+        self._scene = memory and Scene(rules, memory)
+        self._is_emptied = not step.miner.window.transactions
+        watched = list(self._config.watched)
+        ratios = window_view.ratios(step.miner, watched) if watched else []
+        self._ratios = dict(zip(watched, ratios, strict=True))
+        self.incidents = [replace(each) for each in incidents]  # others may be reading the old
+        self.next_look: int | None = None  # the batch that is due even if it is empty
 
-    def slide(self, miner: Miner, number: int) -> list[Alert]:
-        """The alerts that resolve at this slide, and then those that fire."""
-        if not self.incidents and miner.window.batches < self._warm_up:
-            return []
-        comparison = Comparison(miner, self._config)
-        levels = _watch_levels(miner, self._config.watched)
+    def run(self) -> list[Alert]:
+        """The alerts that resolve, and then those that fire."""
+        return [*self._resolve(), *self._fire_on_changes(), *self._fire_on_watches()]
 
-        def alert(state: str, kind: str, items: Items, since: int, folded: int) -> Alert:
-            recent, baseline = comparison.counts([items])
-            return Alert(
-                state=state,
-                kind=kind,
-                items=items,
-                since=since,
-                observed=float(recent[0]),
-                expected=int(baseline[0])
-                * comparison.recent_size
-                / (comparison.baseline_size or 1),
-                incident=str(since),
-                reason="recovered" if state == "resolved" else None,
-                recent=Share(int(recent[0]), comparison.recent_size),
-                baseline=Share(int(baseline[0]), comparison.baseline_size),
-                growth=float(comparison.growth(recent, baseline)[0]),
-                ratio=float(_ratios(miner, [items])[0]),
-                folded=folded,
-            )
+    def _resolve(self) -> Iterator[Alert]:
+        step, old, self.incidents = self._step, self.incidents, []
+        for incident in old:
+            reading = self._read(incident)
+            incident.note(Point(step.time_ms, step.slide, *reading.newest), reading.score)
+            incident.calm_slides = incident.calm_slides + 1 if reading.is_calm else 0
+            if (reason := self._reason_to_end(incident)) is None:
+                self.incidents.append(incident)
+                continue
+            if reason == ACCEPTED and self._scene:
+                self._scene.memory.status.accepted.append(replace(incident, points=()))
+            elif reason == RECOVERED:
+                self._note_recovery(incident)
+            figures = {name: getattr(reading, name) for name in ("observed", "expected", "score")}
+            shares = self._shares(incident.alert.items)
+            yield replace(incident.alert, state="resolved", reason=reason, **figures, **shares)
 
-        over = [incident.alert for incident in self._age(comparison, levels)]
-        resolved = [alert("resolved", old.kind, old.items, old.since, old.folded) for old in over]
-        if miner.window.batches < self._warm_up:
-            return resolved
-        new = self._new(comparison, levels)
-        fired = [alert("firing", kind, items, number, folded) for kind, items, folded in new]
-        self.incidents += map(Incident, fired)
-        for each in self.incidents:
-            now = alert("firing", each.alert.kind, each.alert.items, number, 0)
-            each.points = (*each.points[-59:], Point(None, number, now.observed, now.expected))
-        return resolved + fired
+    def _note_recovery(self, incident: Incident) -> None:
+        """What is left of an alert in the latest batches must not fire another."""
+        scene, alert = self._scene, incident.alert
+        if not scene or incident.batch is None:
+            return
+        scene.memory.status.unwell[alert.kind] = scene.batch - incident.calm_slides
+        if not scene.seasons and alert.kind in OPPOSITES:
+            lasted = scene.batch - incident.batch - incident.calm_slides
+            until = scene.batch + min(lasted, RECENT_BATCHES // 2)
+            scene.memory.status.echoes.append(Echo(OPPOSITES[alert.kind], alert.items, until))
 
-    def _age(self, comparison: Comparison, levels: dict[Items, Fraction]) -> list[Incident]:
-        """Count calm slides, and take out the incidents that are over."""
-        # An empty window has no further slides to wait for.
-        emptied = not comparison.recent_size + comparison.baseline_size
-        patience = 1 if emptied else self._config.resolve_after
-        for incident in self.incidents:
-            items = incident.alert.items
-            if incident.alert.kind == "watch":
-                calm = levels.get(items, 0) < WATCH_RESOLVES_BELOW
-            else:
-                growth = comparison.growth(*comparison.counts([items]))[0]
-                calm = growth < (1 + self._config.min_growth) / 2
-            incident.calm_slides = incident.calm_slides + 1 if calm else 0
-        over = [each for each in self.incidents if each.calm_slides >= patience]
-        self.incidents = [each for each in self.incidents if each.calm_slides < patience]
-        return over
+    def _reason_to_end(self, incident: Incident) -> str | None:
+        kind, scene = incident.alert.kind, self._scene
+        if self._is_emptied and not self._rules.period_ms:
+            return IDLE
+        # An empty window has no further slides to wait for, unless something is still missing.
+        patience = 1 if self._is_emptied and kind != "drop" else self._config.resolve_after
+        if incident.calm_slides >= patience:
+            return RECOVERED if self._is_wanted(incident) else UNWANTED
+        if kind != "watch" and scene:
+            incident.batch = scene.batch if incident.batch is None else incident.batch
+            if not incident.calm_slides and scene.batch - incident.batch >= self._rules.patience:
+                return ACCEPTED
+        return None
 
-    def _new(
-        self, comparison: Comparison, levels: dict[Items, Fraction]
-    ) -> Iterator[tuple[str, Items, int]]:
-        watches = self._firing("watch")
-        for items, level in levels.items():
-            if level >= 1 and items not in watches:
-                yield "watch", items, 0
-        if self._config.rises:
-            known = self._firing("rise")
-            room = max(self._config.max_firing - len(known), 0)
-            for items, folded in islice(comparison.rises(known), room):
-                yield "rise", items, folded
+    def _is_wanted(self, incident: Incident) -> bool:
+        return {
+            "rise": self._config.rises,
+            "drop": self._config.drops,
+            "outcome": incident.outcome in self._rules.outcomes,
+            "watch": incident.alert.items in self._ratios,
+        }[incident.alert.kind]
 
-    def _firing(self, kind: str) -> list[Items]:
-        return [each.alert.items for each in self.incidents if each.alert.kind == kind]
+    def _read(self, incident: Incident) -> _Reading:
+        alert = incident.alert
+        if not self._is_wanted(incident):
+            return _Reading(is_calm=True)
+        if alert.kind == "watch":
+            return self._read_watch(alert.items)
+        if incident.batch is None:  # the first release fired it, against the rest of its window
+            share = max(alert.baseline.count, 1) / alert.baseline.transactions
+            incident.norm = Norm(share, 0.0, 1.0)
+        return self._judge(incident, self._weigh(incident, is_held=True))
 
+    def _read_watch(self, items: Items) -> _Reading:
+        ratio, limit = self._ratios[items], self._config.watched[items]
+        weight = self._step.miner.window.weight
+        figures = float(ratio) * weight, float(limit) * weight
+        return _Reading(ratio < WATCH_RESOLVES_BELOW * limit, *figures, newest=figures)
 
-def _watch_levels(miner: Miner, watched: dict[Items, Fraction]) -> dict[Items, Fraction]:
-    """Each watched set's support, as a multiple of that at which it fires."""
-    ratios = _ratios(miner, list(watched)) if watched else []
-    return {items: ratio / watched[items] for items, ratio in zip(watched, ratios, strict=True)}
+    def _weigh(self, incident: Incident, is_held: bool) -> Evidence:
+        assert self._scene
+        alert, outcome = incident.alert, incident.outcome
+        asked = Question(alert.kind, self._rules.outcomes[outcome] if outcome else NO_OUTCOME)
+        held = incident if is_held else replace(incident, batch=None, norm=None)
+        return self._scene.weigh(asked, as_sets([set_of(alert.items, outcome)]), held)
 
+    def _judge(self, incident: Incident, evidence: Evidence) -> _Reading:
+        observed, expected, score = (float(each[0, incident.span]) for each in evidence[:3])
+        halfway = (1 + self._config.min_growth) / 2
+        if incident.alert.kind == "drop":  # where nothing is expected, nothing is no recovery
+            is_calm = observed > 0 and observed * halfway >= expected
+        else:
+            is_calm = observed <= halfway * expected
+        is_calm |= 0 < score < ORDINARY_SCORE and observed > 0
+        if incident.outcome and not self._is_emptied:  # no traffic is no sign of health
+            is_calm &= bool(evidence.traffic[0, incident.span])
+        if self._rules.has_brief_batches and incident.alert.incident:
+            is_calm &= bool(evidence.scores[0, 1] < self._rules.bar / 2)
+        newest = float(evidence.observed[0, 0]), float(evidence.expected[0, 0])
+        return _Reading(is_calm, observed, expected, score, newest)
 
-def _ratios(miner: Miner, sets: list[Items]) -> list[Fraction]:
-    weights, total = weigh(miner.model.schedule, miner.batch_sizes.tolist())
-    return [Fraction(support, total or 1) for support in (miner.counts(sets) @ weights).tolist()]
+    def _fire_on_changes(self) -> Iterator[Alert]:
+        scene, rules = self._scene, self._rules
+        if not scene or (self._is_emptied and not rules.period_ms):
+            return
+        status, firing = scene.memory.status, [e for e in self.incidents if e.alert.kind != "watch"]
+        status.echoes = [each for each in status.echoes if each.until >= scene.batch]
+        status.accepted = [each for each in status.accepted if self._is_still_news(each)]
+        search, found = Search(scene, [*firing, *status.accepted]), list[Finding]()
+        is_warm = scene.batch + 1 - status.born >= rules.warm_up
+        room = max(self._config.max_firing - len(firing), 0) * is_warm
+        if rules.period_ms and self._config.drops:
+            self.next_look = scene.batch + 1
+            if status.heard < scene.batch:
+                found += search.silence() if room else ()
+                if is_warm:
+                    self.next_look = None if search.knows_of_silence else scene.silence.next_look
+        found += search.findings(room - len(found))
+        if not found:
+            return
+        scores = [each.score for each in found]
+        status.group = group = join(status.group, self._step.name, scene.batch, scores)
+        for finding in found:
+            yield self._open(finding, scene, incident=group.name, severity=group.severity)
+
+    def _is_still_news(self, accepted: Incident) -> bool:
+        """An accepted change must not fire again while the baseline has yet to learn it."""
+        assert self._scene and accepted.batch is not None
+        if not self._is_wanted(accepted):
+            return False
+        if self._scene.seasons:  # one quiet night does not show that the days have learnt it
+            evidence = self._weigh(accepted, is_held=True)
+            is_calm = self._judge(accepted, evidence).is_calm
+            accepted.calm_slides = accepted.calm_slides + 1 if is_calm else 0
+            age_ms = (self._scene.batch - accepted.batch) * (self._rules.period_ms or 0)
+            return accepted.calm_slides < self._config.resolve_after and age_ms < LEARNT_MS
+        return not self._judge(accepted, self._weigh(accepted, is_held=False)).is_calm
+
+    def _open(self, finding: Finding, scene: Scene, **more: Any) -> Alert:
+        fields = ("kind", "items", "score", "observed", "expected", "folded", "examples")
+        alert = self._alert(**{name: getattr(finding, name) for name in fields}, **more)
+        incident = Incident(alert, 0, (), alert.score, scene.batch, finding.span, finding.norm)
+        incident.outcome = finding.outcome
+        evidence, step, period_ms = (
+            self._weigh(incident, is_held=True),
+            self._step,
+            self._rules.period_ms,
+        )
+        batches, expected = int(self._rules.spans[0]), float(evidence.expected[0, 0])
+        counts = np.convolve(evidence.by_age[0], np.ones(batches), "valid")[: POINTS_BEFORE + 1]
+        for age, count in reversed(list(enumerate(counts.tolist()))):
+            time_ms = None if age else step.time_ms
+            if period_ms and step.time_ms is not None:
+                time_ms = step.time_ms - age * period_ms
+            incident.note(Point(time_ms, max(step.slide - age, 1), count, expected), alert.score)
+        self.incidents.append(incident)
+        return alert
+
+    def _fire_on_watches(self) -> Iterator[Alert]:
+        step = self._step
+        if step.miner.window.batches < self._rules.warm_up:
+            return
+        firing = {each.alert.items for each in self.incidents if each.alert.kind == "watch"}
+        for (items, limit), watch in zip(
+            self._config.watched.items(), self._config.watch, strict=True
+        ):
+            if self._ratios[items] >= limit and items not in firing:
+                observed, expected = self._read_watch(items).newest
+                alert = self._alert(
+                    kind="watch",
+                    items=items,
+                    folded=0,
+                    observed=observed,
+                    expected=expected,
+                    severity=watch.severity,
+                    incident=f"{step.name}-watch-{watch.severity}",
+                )
+                point = Point(step.time_ms, step.slide, observed, expected)
+                self.incidents.append(Incident(alert, points=(point,)))
+                yield alert
+
+    def _alert(self, items: Items, **fields: Any) -> Alert:
+        step, shares = self._step, self._shares(items)
+        return Alert(
+            state="firing", items=items, since=step.slide, fired_at=step.time_ms, **shares, **fields
+        )
+
+    def _shares(self, items: Items) -> dict[str, Any]:
+        return window_view.shares(self._step.miner, items, self._config.recent_batches)

@@ -11,7 +11,8 @@ import click
 from rich.console import Console
 from rich.text import Text
 
-from streamjobs.cli import options
+from streamjobs.alerts.backtest import Backtest
+from streamjobs.cli import options, printable
 from streamjobs.cli.files import InputFile, file_options, progress_bar
 from streamjobs.cli.tables import (
     alert_table,
@@ -52,6 +53,13 @@ Latest = dict[str | None, KeyedSlide]
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     help="Write the last window to this file, for `streamjobs query`.",
 )
+@click.option(
+    "--alerts-a-day",
+    type=click.FloatRange(0, 1e9),
+    default=1,
+    metavar="N",
+    help="With --emit alerts, the summary names the setting that would give so many.",
+)
 @click.option("--save-key", metavar="KEY", help="With --key, whose window to save.")
 def mine(
     file: InputFile,
@@ -61,6 +69,7 @@ def mine(
     every_slide: bool,
     save: Path | None,
     save_key: str | None,
+    alerts_a_day: float,
     **flags: Any,
 ) -> None:
     """Batch and mine FILE as a worker would a topic. Give - for standard input.
@@ -77,6 +86,7 @@ def mine(
         raise SettingsError("CSV holds only itemsets: use --output jsonl for rules and alerts")
     only_the_last = output == "table" and not every_slide
     latest: Latest = {}
+    backtest = Backtest(config) if "alerts" in config.mining.emit else None
     refusals = Counter[Refusal]()
     offline = OfflineJob(config, lambda each: refusals.update({each.reason: len(each.events)}))
     # With an [orders] table, orders close by time as in a worker; without, by their id alone.
@@ -92,6 +102,8 @@ def mine(
             sift=lambda events: offline.without_strays(events, time.time_ns() // 10**6),
         )
         slides = _noting_latest(offline.slides(events), latest, every_key=only_the_last)
+        if backtest:
+            slides = _backtesting(slides, backtest, offline)
         if output == "jsonl":
             _write_records(slides, config)
         elif output == "csv":
@@ -104,6 +116,8 @@ def mine(
         raise InputError(f"{file.path}: no transaction passed the filter")
     if only_the_last:
         _show_tables((latest[key] for key in sorted(latest, key=str)), config, limit)
+    for line in backtest.summary(alerts_a_day) if backtest else ():
+        click.echo(printable(line), err=True)
     if save:
         _save(offline.windows.window(save_key), save_key, save)
 
@@ -113,6 +127,15 @@ def _noting_latest(
 ) -> Iterator[KeyedSlide]:
     for keyed in slides:
         latest[keyed.key if every_key else None] = keyed
+        yield keyed
+
+
+def _backtesting(
+    slides: Iterable[KeyedSlide], backtest: Backtest, offline: OfflineJob
+) -> Iterator[KeyedSlide]:
+    for keyed in slides:
+        courses = offline.windows.courses(keyed.key)
+        backtest.note(keyed.key, (keyed.start_ms, keyed.end_ms), keyed.alerts, courses)
         yield keyed
 
 

@@ -73,12 +73,13 @@ def rule_table(rules: Iterable[Any], title: str = "") -> Table:
 
 def alert_table(alerts: Iterable[Any], title: str = "") -> Table:
     """A detector's alerts or a record's, in the order given."""
-    table = plain_table(title, ["alert", "items"], ["since", "recent", "baseline", "growth"])
+    table = plain_table(title, ["alert", "items", "note"], ["since", "seen", "usual"])
     for alert in alerts:
-        shares = [f"{s.count:,}/{s.transactions:,}" for s in (alert.recent, alert.baseline)]
-        names = Text(printable(f"{alert.kind} {alert.state}")), _items(alert.items)
+        names = f"{alert.kind} {alert.state}", ", ".join(alert.items) or "all traffic"
+        words = [Text(printable(each)) for each in (*names, alert.reason or alert.severity)]
+        figures = f"{alert.observed:,.0f}", f"{alert.expected:,.1f}"
         style = "red" if alert.state == "firing" else "green"
-        table.add_row(*names, f"{alert.since:,}", *shares, f"{alert.growth:,.1f}×", style=style)
+        table.add_row(*words, f"{alert.since:,}", *figures, style=style)
     return table
 
 

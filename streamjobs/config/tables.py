@@ -177,6 +177,7 @@ class OutputConfig(Table):
 class WatchConfig(Table):
     items: Annotated[tuple[Annotated[str, Field(max_length=1000)] | int, ...], Field(min_length=1)]
     min_support: Annotated[float, Field(gt=0, le=1)]
+    severity: Literal["page", "ticket"] = "ticket"
 
 
 class AlertmanagerConfig(Table):
@@ -192,12 +193,15 @@ class AlertmanagerConfig(Table):
 
 class AlertsConfig(Table):
     rises: bool = True
+    drops: bool = True
+    outcomes: tuple[Annotated[str, Field(max_length=1000)] | int, ...] = ()
     recent_batches: Count = 1
     significance: Annotated[float, Field(gt=0, lt=1)] = 1e-6
     min_growth: Annotated[FiniteFloat, Field(ge=1)] = 1.5
-    bursty: bool = False
+    bursty: bool = False  # changes nothing: every test allows for bursts
     warm_up: Count | None = None  # in batches
     resolve_after: Count = 2  # in slides
+    accept_after: Count | None = None  # in batches
     max_firing: Count = 20
     max_itemsets: Count = 100_000
     watch: tuple[WatchConfig, ...] = ()
@@ -209,6 +213,11 @@ class AlertsConfig(Table):
             tuple(sorted(set(map(str, watch.items)))): Fraction(str(watch.min_support))
             for watch in self.watch
         }
+
+    @property
+    def needs_memory(self) -> bool:
+        """Watches need only the window."""
+        return self.rises or self.drops or bool(self.outcomes)
 
     @model_validator(mode="after")
     def _watches_differ(self) -> Self:

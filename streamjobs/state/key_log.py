@@ -15,7 +15,7 @@ from msgspec import Struct, msgpack
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from streamjobs.alerts.detector import Incident
+from streamjobs.alerts.incident import Incident
 from streamjobs.events import END_OF_TIME, NO_TIME, Events
 from streamjobs.mining.store.rows import Rows
 
@@ -72,6 +72,12 @@ class Cursor(Struct, array_like=True, gc=False):
     is_full: bool = False  # its landmark window has reached the memory limit
     emptied_ms: int | None = None  # by the wall clock; None while it holds anything
     incidents: tuple[Incident, ...] = ()
+    look_ms: int = END_OF_TIME  # the end of the next interval that its alerts need, even if empty
+
+    @property
+    def is_asleep(self) -> bool:
+        """Whether it holds nothing, and no alert waits for its events."""
+        return self.emptied_ms is not None and self.look_ms == END_OF_TIME
 
 
 class Extent(Struct, array_like=True, gc=False):

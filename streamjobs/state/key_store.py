@@ -5,6 +5,7 @@
 checkpoint costs what has arrived, however long the window is.
 
 A key with no segments is held as the bytes of its head, and decoded only while it is in use.
+The entries of its alerts' memory have a letter before their number, as in `key/<key>/h12`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -12,6 +13,7 @@ from operator import add, le, sub
 
 import msgspec
 
+from streamjobs.alerts.memory import Memory
 from streamjobs.errors import InputError
 from streamjobs.events import Key
 from streamjobs.state.entries import StateWriter, decode_versioned
@@ -55,6 +57,9 @@ class KeyStore:
         self._logs: dict[Key, KeyLog | bytes] = {}
         self._lengths: dict[Key, _Lengths] = {}  # of the keys that have segments
         self._changed: dict[Key, KeyLog] = {}
+        self._memories: dict[Key, Memory | dict[bytes, bytes]] = {}  # decoded when first used
+        self._changed_memories: dict[Key, Memory] = {}
+        self._forgotten: list[bytes] = []  # the names of entries
 
     def __len__(self) -> int:
         return len(self._logs)
@@ -68,8 +73,15 @@ class KeyStore:
     def restore(self, entries: Mapping[bytes, bytes]) -> Iterator[tuple[Key, Cursor]]:
         """Take in the keys' entries, and give each key's cursor."""
         for name, head in entries.items():
-            if name.endswith(b"/0") and name.startswith(KEY_PREFIXES):
-                key = name[4:-2].decode() if name.startswith(b"key/") else None
+            if not name.startswith(KEY_PREFIXES):
+                continue
+            group, _, last = name.rpartition(b"/")
+            key = group[4:].decode() if name.startswith(b"key/") else None
+            if last[:1].isalpha():
+                stored = self._memories.setdefault(key, {})
+                assert isinstance(stored, dict)
+                stored[last] = head
+            elif last == b"0":
                 brief = decode_versioned(head, _Brief, "a key's state")
                 self._logs[key] = self._join(key, head, entries) if brief.extent else head
                 yield key, brief.cursor
@@ -89,7 +101,35 @@ class KeyStore:
     def add(self, key: Key, log: KeyLog) -> None:
         self._logs[key] = self._changed[key] = log
 
+    def edit_memory(self, key: Key) -> Memory | None:
+        """That of the key's alerts, if it has one. Its changes go into the next checkpoint."""
+        memory = self._memories.get(key)
+        if memory is None:
+            return None
+        if isinstance(memory, dict):
+            what = "a key's alert memory"
+            memory = Memory(
+                {n: decode_versioned(value, bytes, what) for n, value in memory.items()}
+            )
+        self._memories[key] = self._changed_memories[key] = memory
+        return memory
+
+    def new_memory(self, key: Key) -> Memory:
+        self._memories[key] = self._changed_memories[key] = memory = Memory({})
+        return memory
+
+    def forget_memory(self, key: Key) -> None:
+        if (memory := self._memories.pop(key, None)) is not None:
+            self._changed_memories.pop(key, None)
+            names = memory if isinstance(memory, dict) else memory.names()
+            self._forgotten += [b"%b/%b" % (group_of(key), name) for name in names]
+
+    def forget_memories(self) -> None:
+        for key in list(self._memories):
+            self.forget_memory(key)
+
     def remove(self, key: Key, writer: StateWriter) -> None:
+        self.forget_memory(key)
         log = self._logs.pop(key)
         self._changed.pop(key, None)
         self._lengths.pop(key, None)
@@ -106,6 +146,16 @@ class KeyStore:
             if not log.extent:
                 self._logs[key] = encoded
         self._changed = {}
+        for name in self._forgotten:
+            writer.delete(name)
+        for key, memory in self._changed_memories.items():
+            for last, value in memory.changes().items():
+                name = b"%b/%b" % (group_of(key), last)
+                if value is None:
+                    writer.delete(name)
+                else:
+                    writer.put(name, value)
+        self._forgotten, self._changed_memories = [], {}
 
     def _split(self, key: Key, log: KeyLog, writer: StateWriter) -> KeyLog:
         """Delete the segments that have been trimmed away, add one if it is due; give the head."""

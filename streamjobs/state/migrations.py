@@ -11,7 +11,7 @@ from itertools import accumulate, pairwise
 import msgspec
 import numpy as np
 
-from streamjobs.alerts.detector import Incident
+from streamjobs.alerts.incident import Incident
 from streamjobs.errors import InputError
 from streamjobs.events import Events, Key
 from streamjobs.mining.store.rows import Rows

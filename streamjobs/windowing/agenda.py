@@ -20,7 +20,7 @@ class Agenda:
     def restore(self, key: Key, cursor: Cursor) -> None:
         if cursor.emptied_ms is not None:
             self.emptied[key] = cursor.emptied_ms
-        elif cursor.is_due:
+        if cursor.is_due and not cursor.is_asleep:
             self.due[key] = 0
         if cursor.alarm_ms != END_OF_TIME:
             heappush(self._alarms, (cursor.alarm_ms, key))

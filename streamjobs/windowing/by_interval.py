@@ -40,7 +40,7 @@ class ByInterval:
         cursor, period_ms = log.cursor, self._period_ms
         end_ms = end_of(first_arrival_ms(log), period_ms) if cursor.waiting else END_OF_TIME
         if cursor.end_ms is not None:
-            end_ms = max(end_ms, next_ms := cursor.end_ms + period_ms)
+            end_ms = max(min(end_ms, cursor.look_ms), next_ms := cursor.end_ms + period_ms)
             if log.cuts and end_ms > next_ms:
                 end_ms = min(end_ms, max(self._next_change_ms(log), next_ms))
         if watermark_ms < end_ms:
@@ -124,9 +124,7 @@ class ByInterval:
         if not window.schedule.uniform and newest_age < len(window.schedule.weights):
             return end_ms
         if self._has_alerts and (
-            log.cursor.incidents
-            or newest_age < config.alerts.recent_batches
-            or self.batches(log) < config.warm_up
+            newest_age < config.alerts.recent_batches or self.batches(log) < config.warm_up
         ):
             return end_ms
         if not window.landmark:

@@ -1,6 +1,6 @@
 """Totals over the keys of a partition, kept up as they slide so that none has to be read."""
 
-from streamjobs.alerts.detector import Incident
+from streamjobs.alerts.incident import Incident
 from streamjobs.events import Key
 from streamjobs.state.key_log import NO_SIZES, Cursor, Sizes
 

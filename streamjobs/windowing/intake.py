@@ -55,7 +55,8 @@ class Intake:
             cursor = log.cursor
             if cursor.emptied_ms is not None:
                 del self._agenda.emptied[key]
-                cursor.emptied_ms, cursor.settings = None, self._settings
+                cursor.settings = self._settings if cursor.is_asleep else cursor.settings
+                cursor.emptied_ms = None
             room = 0 if cursor.is_full else self._max_transactions - cursor.sizes.transactions
             if transactions + cursor.waiting > room:
                 unfitting += self._append_what_fits(log, events, range(start, stop), room)

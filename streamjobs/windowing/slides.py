@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from streamjobs.alerts.detector import Alert
+from streamjobs.alerts.alert import Alert
 from streamjobs.events import Events, Key
 from streamjobs.mining.results import Itemsets, Slide, WindowSize
 from streamjobs.windowing.batching import Trigger

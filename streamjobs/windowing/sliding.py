@@ -1,19 +1,19 @@
 """One step of one key: its next batch or its new settings, mined, and published if it is news."""
 
 import time
-from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 
-from streamjobs.alerts.detector import Alert, Detector
 from streamjobs.config import JobConfig
 from streamjobs.errors import LimitError
-from streamjobs.events import Key
+from streamjobs.events import END_OF_TIME, NO_EVENTS, Key
 from streamjobs.mining.miner import Miner
 from streamjobs.mining.results import Result, Slide, WindowSize
 from streamjobs.mining.together import Together
 from streamjobs.state.key_log import NO_CUT, Cut, KeyLog, Sizes
+from streamjobs.state.key_store import KeyStore
 from streamjobs.state.settings import Settings
+from streamjobs.windowing.alerting import Alerting
 from streamjobs.windowing.batching import Batch, Batching, Move, Trigger
 from streamjobs.windowing.crowd import Crowd, is_small
 from streamjobs.windowing.miners import Mined, Miners, fill, take_in
@@ -26,7 +26,12 @@ _LISTED_OUTPUTS = ("frequent", "closed", "rules")
 
 class Sliding:
     def __init__(
-        self, config: JobConfig, batching: Batching, settings: Settings, refused: list[Refused]
+        self,
+        config: JobConfig,
+        batching: Batching,
+        settings: Settings,
+        logs: KeyStore,
+        refused: list[Refused],
     ) -> None:
         self._config, self._batching, self._settings = config, batching, settings
         self._refused = refused
@@ -36,7 +41,11 @@ class Sliding:
             settings.model, replace(settings.criteria, emit=["closed"])
         )
         self._suits_a_crowd = self._together.is_possible
-        self._detector = Detector(config) if "alerts" in config.mining.emit else None
+        self._alerting = (
+            Alerting(config, batching, logs) if "alerts" in config.mining.emit else None
+        )
+        if not self._alerting:
+            logs.forget_memories()
 
     def suits_a_crowd(self, key: Key, log: KeyLog, cut: Cut = NO_CUT) -> bool:
         return self._suits_a_crowd and is_small(log, cut) and not self._miners.get(key)
@@ -49,7 +58,8 @@ class Sliding:
         events = log.waiting_events(batch.cut)
         move = self._batching.advance(log, batch)
         self._refuse_late(key, move)
-        if from_empty and not log.cuts:
+        stays_empty = from_empty and not log.cuts
+        if stays_empty and log.cursor.look_ms == END_OF_TIME:
             return None
         if move.was_cleared:
             miner.clear()
@@ -63,10 +73,10 @@ class Sliding:
 
         updated = time.perf_counter()
         slide = mined.result = miner.mine()
-        alerts = self._alerts(log, miner)
+        alerts = self._alerting.step(key, log, miner, events) if self._alerting else ()
         self._miners.keep(key, mined, log)
         log.cursor.sizes = _sizes_of(slide)
-        if not (self._is_due(log, move) or alerts or _differ(before, slide)):
+        if not alerts and (stays_empty or not (self._is_due(log, move) or _differ(before, slide))):
             return None
         keyed = self._publish(key, log, slide, batch.trigger, from_empty)
         keyed.alerts, keyed.update_seconds = alerts, updated - started
@@ -105,8 +115,8 @@ class Sliding:
     def resettle(self, key: Key, log: KeyLog, old: Settings) -> KeyedSlide | None:
         """Mine the same window with the job's settings, in place of those that it had."""
         log.cursor.is_full = False
-        if not self._detector:
-            log.cursor.incidents = ()
+        if not self._alerting:
+            log.cursor.incidents, log.cursor.look_ms = (), END_OF_TIME
         if not log.cuts or old.mines_like(self._settings):
             self._batching.refit(log)
             return None
@@ -115,7 +125,8 @@ class Sliding:
         self._batching.refit(log)
         mined.miner.reconfigure(self._settings.model, self._settings.criteria)
         slide = mined.result = fill(mined.miner, log, self._batching).mine()
-        alerts = () if log.cuts else self._alerts(log, mined.miner)
+        alerting = None if log.cuts else self._alerting
+        alerts = alerting.step(key, log, mined.miner, NO_EVENTS) if alerting else ()
         self._miners.keep(key, mined, log)
         log.cursor.sizes = _sizes_of(slide)
         if _frame(before) == _frame(slide) and not _differ(before, slide):
@@ -175,14 +186,6 @@ class Sliding:
         """Mines the window as it stands, so that the next changes are against that."""
         miner = Miner.of(settings.model, settings.criteria)
         return Mined(miner, fill(miner, log, self._batching).mine() if log.cuts else _NOTHING)
-
-    def _alerts(self, log: KeyLog, miner: Miner) -> Sequence[Alert]:
-        if not (detector := self._detector):
-            return ()
-        detector.incidents = list(log.cursor.incidents)
-        alerts = detector.slide(miner, log.cursor.slide + 1)
-        log.cursor.incidents = tuple(detector.incidents)
-        return alerts
 
     def _check_memory(self, key: Key, log: KeyLog, miner: Miner) -> None:
         """A full window takes no more. Where it is the only one, that stops the job instead."""

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
+from streamjobs.alerts.rules import afterlife_ms
 from streamjobs.config import MINUTE, SECOND, JobConfig
 from streamjobs.events import END_OF_TIME, NO_TIME, Events, Int64s, Mask
 from streamjobs.windowing.intervals import end_of, horizon, start_of
@@ -214,7 +215,7 @@ def _afterlife_ms(config: JobConfig) -> int:
     intervals = 1
     if batch.period_ms:
         intervals += max(len(window.schedule.weights), window.reset_every or 0)
-        if "alerts" in config.mining.emit:
-            intervals += config.warm_up + config.alerts.resolve_after
     waits_ms = (config.state.key_idle_ms or 0) + (window.reset_interval_ms or 0)
+    if batch.period_ms and "alerts" in config.mining.emit:
+        waits_ms += afterlife_ms(config)
     return intervals * (batch.interval_ms or 0) + waits_ms

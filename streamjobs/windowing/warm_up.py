@@ -10,7 +10,7 @@ from streamjobs.windowing.offline import OfflineJob
 from streamjobs.windowing.source_clock import SourceClock, SourceTime
 
 
-def warm_up() -> None:
+def warm_up(alerts: bool = True) -> None:
     """Runs a tiny job, so that no slide of a real one waits for a kernel."""
     warm_up_mining()
     tables = {"batch": {"size": 1}, "window": {"batches": 1}, "mining": {"min_support": 1}}
@@ -18,3 +18,15 @@ def warm_up() -> None:
     lines = Events(Rows.of([["a"], ["b"]]), np.zeros(2, np.int64), orders=["1", "2"])
     SourceClock(config, SourceTime()).judge(lines, 0, lambda _: 0, is_final=True)
     list(OfflineJob(config, lambda _: None).slides([lines]))
+    if alerts:
+        _warm_up_alerts()
+
+
+def _warm_up_alerts() -> None:
+    """A first day, and a change on the second."""
+    tables = {"batch": {"interval": "8h"}, "mining": {"min_support": 0.1, "emit": ["alerts"]}}
+    config = JobConfig.model_validate({"name": "warm-up", "window": {"batches": 2}} | tables)
+    rows = Rows.of([["a"]] * 4 + [["b"]])
+    times_ms = np.arange(len(rows)) * (config.batch.period_ms or 0)
+    events = Events(rows, times_ms, counts=np.full(len(rows), 100))
+    list(OfflineJob(config, lambda _: None).slides([events]))

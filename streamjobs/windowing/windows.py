@@ -65,7 +65,9 @@ class Windows:
         self._timeline = Timeline(config, shared, self._writer)
         self._intake = Intake(config, self._logs, self._agenda, self._batching, self._serial)
         self._refused: list[Refused] = []
-        self._sliding = Sliding(config, self._batching, self._settings[self._serial], self._refused)
+        self._sliding = Sliding(
+            config, self._batching, self._settings[self._serial], self._logs, self._refused
+        )
         self._has_ended = False
         self._now_ms = 0
         self._snapshots = SnapshotRounds(config, shared, self._writer, self._logs, self._sliding)
@@ -83,7 +85,10 @@ class Windows:
         """Tell the wall clock, which forgets long-empty keys and brings snapshots round."""
         self._now_ms = now_ms
         for key in self._agenda.pop_emptied(now_ms - self._config.output.retention_ms):
-            self._logs.remove(key, self._writer)
+            if key in self.census.incidents:
+                self._agenda.emptied[key] = now_ms
+            else:
+                self._logs.remove(key, self._writer)
 
     def feed(self, chunks: Sequence[Chunk]) -> None:
         """Queue chunks. Memory stays bounded if the steps are exhausted before the next call."""
@@ -160,7 +165,7 @@ class Windows:
         by_settings: dict[int, list[Key]] = {}
         for key, cursor in self._logs.restore(entries):
             self._agenda.restore(key, cursor)
-            if cursor.emptied_ms is None:
+            if not cursor.is_asleep:
                 self.census.add(key, cursor)
                 by_settings.setdefault(cursor.settings, []).append(key)
         self._agenda.finish_restoring()
@@ -184,7 +189,7 @@ class Windows:
         sliding, next_batch = self._sliding, self._batching.next_batch
         watermark_ms, crowd, alone = self._timeline.watermark_ms, list[Turn](), list[Turn]()
         for key in keys:
-            if (log := self._logs.edit(key)) is None or log.cursor.emptied_ms is not None:
+            if (log := self._logs.edit(key)) is None or log.cursor.is_asleep:
                 del self._agenda.due[key]
             elif log.cursor.settings != self._serial:
                 yield self._resettle(key, log)
@@ -240,6 +245,7 @@ class Windows:
         if log.marks:
             return
         if log.cursor.slide:
+            self._agenda.emptied.pop(key, None)  # its alerts may have taken a look since
             log.cursor.emptied_ms = self._agenda.emptied[key] = self._now_ms
         else:
             self._logs.remove(key, self._writer)

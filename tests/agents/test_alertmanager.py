@@ -5,11 +5,13 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import urllib.request
 from datetime import datetime
 
 import pytest
 
+from streamjobs.agents.alertmanager import attribute_labels
 from tests.support.broker import free_ports
 from tests.support.jobs import eventually
 
@@ -26,7 +28,8 @@ class Alertmanager:
     def __init__(self, folder):
         self._folder, self._address = folder, f"127.0.0.1:{free_ports(1)[0]}"
         self.url, self.process = f"http://{self._address}", None
-        settings = {"route": {"receiver": "nobody"}, "receivers": [{"name": "nobody"}]}
+        route = {"receiver": "nobody", "routes": [{"receiver": "eu", "matchers": ["region=eu"]}]}
+        settings = {"route": route, "receivers": [{"name": "nobody"}, {"name": "eu"}]}
         (folder / "alertmanager.yml").write_text(json.dumps(settings))
 
     def start(self):
@@ -73,8 +76,9 @@ def test_alertmanager_follows_the_committed_alerts_through_outages_and_restarts(
     assert first["labels"] == {
         **{"alertname": "StreamjobsRise", "job": job.name, "severity": "page"},
         "items": r'["<b>\"é\"", "torch"]',
+        "incident": f"{job.name}-9",
     }
-    assert "30 of 50" in first["annotations"]["summary"]
+    assert "30 seen" in first["annotations"]["summary"]
     (again,) = eventually(lambda: [each for each in alertmanager.active() if each != first])
     assert again["startsAt"] == first["startsAt"]
     assert datetime.fromisoformat(again["endsAt"]) > datetime.fromisoformat(first["endsAt"])
@@ -97,3 +101,44 @@ def test_alertmanager_follows_the_committed_alerts_through_outages_and_restarts(
     eventually(lambda: alertmanager.active() == [])
     published = [(record["slide"], record["state"]) for record in job.records("alerts")]
     assert published == [(9, "firing"), (12, "resolved")]
+
+
+def test_a_worker_killed_in_an_incident_alerts_as_mine_does_and_is_routed_by_an_attribute(
+    new_job, alertmanager, tmp_path
+):
+    def failing(requests):
+        return [["region=us"]] * (50 - requests) + [["region=eu", "status=500"]] * requests
+
+    alertmanager.start()
+    alerts = {"alertmanager": {"url": alertmanager.url, "repeat_interval": "1s"}, "drops": False}
+    tables = {"batch": {"size": 50}, "window": {"batches": 8}, "state": {"partitions": 1}}
+    job = new_job(**tables, mining={"emit": ["alerts"]}, alerts=alerts, output={"format": "json"})
+    before, during, after = failing(0) * 8 + failing(30), failing(20) * 12, failing(0) * 3
+    job.send(before)
+    worker = job.start()
+    (routed,) = eventually(alertmanager.active)
+    assert routed["receivers"] == [{"name": "eu"}]
+    assert (routed["labels"]["status"], routed["labels"]["severity"]) == ("500", "ticket")
+
+    job.send(during)
+    worker.kill()
+    job.start()
+    eventually(lambda: [a["annotations"]["observed"] for a in alertmanager.active()] == ["20"])
+    job.send(after)
+    job.catch_up()
+    (file := tmp_path / "all.dat").write_text("\n".join(map(" ".join, before + during + after)))
+    mine = [sys.executable, "-m", "streamjobs", "mine", file, "--config", job.path]
+    offline = subprocess.check_output([*mine, "--output", "jsonl"]).splitlines()
+
+    def untimed(records):
+        return [each | {"time": None, "fired_at": None} for each in records]
+
+    assert [each["state"] for each in job.records("alerts")] == ["firing", "resolved"]
+    assert untimed(job.records("alerts")) == untimed(map(json.loads, offline))
+
+
+def test_attributes_become_valid_labels_that_replace_no_others():
+    items = ["client.version=2", "job=backup", "tag=a", "tag=b", "5xx=yes", "tea", "empty="]
+    assert attribute_labels(items, taken={"job"}) == {
+        **{"client_version": "2", "item_job": "backup", "tag": "a,b", "item_5xx": "yes"}
+    }

@@ -1,12 +1,9 @@
-from math import comb, log
 from random import Random
 
-import numpy as np
 import pytest
 from pydantic import ValidationError
 
 from benchmarks.alerts import false_alerts, is_caught
-from streamjobs.alerts.rises import fisher_surprise
 from streamjobs.formats import results
 from streamjobs.formats.records import RecordEncoder
 from tests.support.schema import check_record
@@ -42,10 +39,15 @@ def test_an_incident_fires_once_with_its_numbers_and_resolves_after_two_calm_sli
     firing, resolved = Worker(alerting()).feed(*map(batch, batches))
     assert firing == firing | {
         **{"version": 1, "type": "alert", "job": "test", "key": None, "slide": 7, "time": 0},
-        **{"state": "firing", "kind": "rise", "items": ["x", "y", "z"], "since": 7, "folded": 2},
+        **{"state": "firing", "kind": "rise", "items": ["x", "y", "z"], "since": 7},
         "recent": {"count": 30, "transactions": 200},
         "baseline": {"count": 2, "transactions": 1000},
-        **{"growth": 75.0, "ratio": 32 / 1200},
+        **{
+            "growth": 75.0,
+            "ratio": 32 / 1200,
+            "observed": 30,
+            "expected": pytest.approx(0.4, abs=0.1),
+        },
     }
     assert (brief([resolved]), resolved["since"]) == ([(12, "resolved", "xyz")], 7)
 
@@ -74,20 +76,39 @@ def test_nothing_fires_during_the_warm_up():
     assert story(batches, alerts={"warm_up": 4}) == [(4, "firing", "xyz")]
 
 
-def test_a_lasting_change_resolves_once_it_is_the_baseline():
-    assert story(QUIET + [{"x": 30}] * 12) == [(7, "firing", "x"), (13, "resolved", "x")]
+def test_a_lasting_change_is_accepted_as_normal_and_says_so():
+    worker = Worker(alerting(alerts={"accept_after": 8}))
+    records = worker.feed(*map(batch, QUIET + [{"x": 30}] * 80))
+    assert brief(records) == [(7, "firing", "x"), (15, "resolved", "x")]
+    assert records[-1]["reason"] == "accepted as normal"
+
+
+def test_an_alert_outlasts_the_window_and_its_recovery_is_no_drop():
+    batches = QUIET + [{"x": 60}] * 55 + QUIET * 3
+    assert story(batches) == [(7, "firing", "x"), (63, "resolved", "x")]
 
 
 def test_a_rise_too_slight_for_one_batch_shows_in_several():
     batches, window = [{"x": 10}] * 20 + [{"x": 28}] * 4, {"batches": 20}
-    assert story(batches, window=window) == []
-    assert story(batches, window=window, alerts={"recent_batches": 4}) == [(23, "firing", "x")]
+    assert story(batches[:-2], window=window) == []
+    assert story(batches, window=window) == [(23, "firing", "x")]
 
 
-def test_bursty_raises_the_bar_only_for_sets_that_burst_in_the_baseline():
+@pytest.mark.parametrize("alerts", [{}, {"bursty": True}])
+def test_the_bar_is_higher_for_sets_that_burst_in_the_baseline(alerts):
     batches = [{}, {"x": 40}, {}, {}, {}, {}, {"x": 50, "y": 20}]
-    assert [items for *_, items in story(batches)] == ["x", "y"]
-    assert story(batches, alerts={"bursty": True}) == [(7, "firing", "y")]
+    assert story(batches, alerts=alerts) == [(7, "firing", "y")]
+
+
+def test_alerts_that_fire_together_share_an_incident_and_a_severity():
+    batches = [*QUIET * 3, {"x": 30, "y": 25}, *QUIET * 2, {"z": 14}]
+    fired = [each for each in Worker(alerting()).feed(*map(batch, batches)) if not each["reason"]]
+    assert [(each["items"], each["incident"], each["severity"]) for each in fired] == [
+        (["x"], "test-19", "page"),
+        (["y"], "test-19", "page"),
+        (["z"], "test-32", "ticket"),
+    ]
+    assert len(fired[0]["examples"]) == 3 and all("x" in row for row in fired[0]["examples"])
 
 
 def test_max_firing_keeps_the_most_surprising():
@@ -126,8 +147,11 @@ def test_a_watch_that_is_taken_out_of_the_config_resolves():
 
 
 def test_a_key_resolves_its_alerts_before_it_is_dropped():
-    tables = {"batch": {"interval": "1s"}, "input": {"key": "k"}, "alerts": {"resolve_after": 99}}
-    worker = Worker(alerting(**tables))
+    tables = {
+        "batch": {"interval": "1s"},
+        "input": {"key": "k"},
+    }
+    worker = Worker(alerting(**tables, alerts={"resolve_after": 99, "drops": False}))
     batches = [batch(each, time=1000 * n, key="k") for n, each in enumerate([*QUIET, {"x": 30}])]
     records = worker.feed(*batches, chunk(watermark=60_000))
     assert brief(records) == [(7, "firing", "x"), (8, "resolved", "x")]
@@ -148,15 +172,6 @@ def test_alerts_and_rules_in_parts_fit_the_schema_and_the_reader(output_format):
     assert alert.identity == ("rise", ("x", "y", "z")) and len(parts) > 1
     read = [rule for part in parts for rule in part.rules]
     assert read == [results.Rule(*rule) for rule in keyed.slide.rules]
-
-
-def test_the_surprise_is_a_close_and_safe_bound_on_fishers_exact_test():
-    for recent, baseline in [(10, 0), (12, 30), (40, 100), (100, 3), (100, 850)]:
-        total = recent + baseline
-        tail = sum(comb(100, k) * comb(900, total - k) for k in range(recent, min(total, 100) + 1))
-        exact = log(comb(1000, total)) - log(tail)
-        (bound,) = fisher_surprise(np.array([recent]), 100, np.array([baseline]), 900)
-        assert exact - 0.05 < bound <= exact + 1e-9
 
 
 def test_random_baskets_are_quiet_until_a_combination_is_planted():

@@ -173,7 +173,7 @@ def test_rules_and_the_alerts_of_earlier_slides_show_in_tables_and_records(mine,
     (tmp_path / "burst.dat").write_text("a b\n" * 100 + "[red]x y\n" * 50 + "a b\n" * 150)
     line = "burst.dat --batch-size 50 --batches 3 --min-support 0.2 --emit rules,alerts"
     shown = " ".join(mine(line).stdout.split())
-    assert "rise firing [red]x, y 3 50/50 0/100 100.0×" in shown
+    assert "rise firing [red]x, y ticket 3 50 0.5" in shown
     assert "rise resolved [red]x, y" in shown and "a b 150 100.0% 1.00" in shown
     result = mine(f"{line} --consequents y --min-lift 3 --output jsonl")
     assert [len(each["rules"]) for each in records(result, "rules")] == [0, 0, 1, 1, 1, 0]
@@ -186,3 +186,15 @@ def test_items_outside_the_encoding_of_standard_output_are_still_written(output,
     command = [sys.executable, "-m", "streamjobs", "mine", "-", *USUAL.split(), "--output", output]
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     assert shown in subprocess.check_output(command, input="café".encode(), env=environment)
+
+
+def test_a_backtest_ends_with_a_summary_whose_setting_gives_the_wanted_number(mine, tmp_path):
+    bursts = {20: "x\n" * 15, 40: "y\n" * 45, 70: "z\n" * 25}
+    batches = (bursts.get(n, "") + "a\n" * (100 - len(bursts.get(n, "")) // 2) for n in range(100))
+    (tmp_path / "bursts.dat").write_text("".join(batches))
+    line = "bursts.dat --batch-size 100 --batches 10 --min-support 0.1 --emit alerts --output jsonl"
+    summary = mine(f"{line} --alerts-a-day 10").stderr
+    assert "3 alerts (30.00 in 1,000 slides)" in summary and "1 × rise of x" in summary
+    (tmp_path / "job.toml").write_text(summary.rpartition("try ")[2].rstrip(".\n"))
+    fired = records(mine(f"{line} --config job.toml"), "alert")
+    assert [each["items"] for each in fired if each["state"] == "firing"] == [["y"]]

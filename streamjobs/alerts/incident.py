@@ -1,0 +1,69 @@
+"""What is stored of the alerts that are firing, and which of them belong together."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from streamjobs.alerts.alert import Alert, Course, Items, Point
+
+MAX_POINTS = 60
+TOGETHER_BATCHES = 5
+PAGE_SCORE = 45.0
+
+
+class Norm(NamedTuple):
+    """What the latest batches said of a set when it fired, which its incident must not change."""
+
+    share: float  # of all transactions or, for an outcome, of the set's own
+    mean: float  # in a batch
+    dispersion: float
+
+
+class Incident(Struct, array_like=True):
+    """An alert that is firing. The first release stored only the first two fields."""
+
+    alert: Alert  # as it fired
+    calm_slides: int = 0
+    points: tuple[Point, ...] = ()
+    score: float = 0.0  # now
+    batch: int | None = None  # at which it fired
+    span: int = 0  # the place, among the spans, of the one that it fired on
+    norm: Norm | None = None  # None if it is held against earlier days
+    outcome: str | None = None
+
+    @property
+    def course(self) -> Course:
+        alert = self.alert
+        return Course(alert.kind, alert.items, alert.incident, self.score, self.points)
+
+    def note(self, point: Point, score: float) -> None:
+        self.points, self.score = (*self.points[1 - MAX_POINTS :], point), score
+
+
+class Echo(Struct, array_like=True):
+    """After a long alert the latest batches are full of it, so the recovery looks like a change."""
+
+    kind: str  # the opposite of the alert's
+    items: Items
+    until: int  # a batch
+
+
+class Group(Struct, array_like=True):
+    """The alerts that share an id and a severity."""
+
+    name: str
+    severity: str
+    scores: list[tuple[int, float]]  # by batch, of those that fired lately
+
+
+def join(latest: Group | None, name: str, batch: int, scores: Sequence[float]) -> Group:
+    """The group of a batch's new alerts: the latest, unless that is old or they make it a page."""
+    lately = (
+        [each for each in latest.scores if each[0] > batch - TOGETHER_BATCHES] if latest else []
+    )
+    all_scores = [*lately, (batch, sum(scores))]
+    severity = "page" if sum(score for _, score in all_scores) >= PAGE_SCORE else "ticket"
+    if latest and lately and latest.severity in ("page", severity):
+        return Group(latest.name, latest.severity, all_scores)
+    return Group(name, severity, all_scores)

@@ -1,0 +1,200 @@
+"""What earlier days lead one to expect of a set at each time of today, and how surely."""
+
+from collections.abc import Callable
+from math import sqrt
+
+import numpy as np
+
+from streamjobs.alerts.memory import BLOCK, DAYS, Calendar, Memory
+from streamjobs.alerts.sets import EVERYTHING, having, joined, tally
+from streamjobs.alerts.table import BLOCK_PAIRS, BLUR, COUNT, NOISE, PAIRS, Table
+from streamjobs.mining.native.jit import Floats, Int64s, kernel, subroutine
+
+WEEK = 7
+PRIOR_EVENTS = 50.0  # by which a set's failure rate is drawn toward the overall one
+UNSEEN = 1.0  # events that any set is taken to have had
+STEADIEST = 0.6  # the least dispersion that a week of days can vouch for, and only for drops
+DROP_DOUBT = 5.0  # a few days understate how low a set can go: by this over their number
+OUTCOME_TRIM = 5  # likewise, and out of a failure rate too
+CHANCE_SIGMAS = 2.0  # what is within so many standard deviations is no burst
+TRIM = 10  # one day in so many, the worst, is left out of a dispersion
+SETS_A_CALL = 512
+MAX_PROFILES = 20_000
+
+
+class Seasons:
+    """The complete days before `today`. Everything here follows from them, so none of it is state.
+
+    A set's *profile* is its dispersion for each span, and then its level in each slot of
+    yesterday and today: a count in each batch or, of an outcome, a rate.
+    """
+
+    def __init__(self, memory: Memory, calendar: Calendar, today: int, spans: Int64s) -> None:
+        self.today, self._calendar, self._spans = today, calendar, spans
+        self.end = memory.day_end(memory.status.newest, calendar)
+        self._days = min(today, DAYS)
+        self._start = memory.first_slot(calendar) + (today - self._days) * calendar.slots
+        table = Table.concat(
+            [*memory.slots(self._start, self._start + self._days * calendar.slots)]
+        )
+        blur = np.bincount(table.when - self._start, table.sums[:, BLUR], 1)
+        self._blur = float(blur.sum()) / (self._days * calendar.slots)
+        batches, blocks = calendar.batches, calendar.batches / BLOCK
+        bursts = _bursts(table.sums, PAIRS, batches), _bursts(table.sums, BLOCK_PAIRS, blocks)
+        self.table = table._replace(sums=np.stack([table.sums[:, COUNT], *bursts], axis=1))
+        self._profiles: dict[tuple[object, ...], dict[int, Floats]] = {}
+        self._usual: tuple[int, Table, Int64s] | None = None
+
+    def places(self, batches: Int64s) -> Int64s:
+        """Where in a profile the levels of these batches are. Other days borrow the nearest's."""
+        slots = self._calendar.slots
+        since = batches // self._calendar.batches - self._start - (self._days - 1) * slots
+        return len(self._spans) + since % slots + slots * (since >= slots)
+
+    def usual(self, batch: int, mine: Callable[[Table], Int64s]) -> tuple[Table, Int64s]:
+        """The last week's rows at this time of day and just before, and their sets."""
+        calendar, slot = self._calendar, batch // self._calendar.batches
+        if not self._usual or self._usual[0] != slot:
+            reach, ages = -(-BLOCK // calendar.batches), slot - self.table.when
+            is_usual = (ages % calendar.slots <= reach) & (ages <= WEEK * calendar.slots + reach)
+            table = self.table.where(is_usual)
+            self._usual = slot, table, mine(table)
+        return self._usual[1:]
+
+    def profiles(
+        self, kind: str, sets: Int64s, outcome: Int64s, without: Int64s, unknown_days: int = 0
+    ) -> Floats:
+        """Of the rows that have none of the sets `without`, and but for the newest days."""
+        if sum(map(len, self._profiles.values())) > MAX_PROFILES:
+            self._profiles.clear()
+        asked = kind, outcome.tobytes(), without.shape, without.tobytes(), unknown_days
+        known = self._profiles.setdefault(asked, {})
+        names = np.bitwise_xor.reduce(sets, axis=1).tolist()
+        if missing := [place for place, name in enumerate(names) if name not in known]:
+            table = self.table.where(~having(self.table, without)) if len(without) else self.table
+            days = max(self._days - unknown_days, 1)
+            for start in range(0, len(missing), SETS_A_CALL):
+                some = missing[start : start + SETS_A_CALL]
+                learnt = self._learn(kind, table, sets[some], outcome, days)
+                known.update(zip([names[place] for place in some], learnt, strict=True))
+        return np.array([known[name] for name in names])
+
+    def _learn(self, kind: str, table: Table, sets: Int64s, outcome: Int64s, days: int) -> Floats:
+        batches, slots = self._calendar
+        bins, size = table.when - self._start, days * slots
+        left_out = days // (OUTCOME_TRIM if kind == "outcome" else TRIM)
+        counts, bursts, block_bursts = tally(table, joined(sets, outcome), bins, size, 3)
+        if kind == "outcome":
+            (traffic,) = tally(table, sets, bins, size)
+            failures, everything = (
+                tally(table, each, bins // slots, days)[0, 0]
+                for each in (joined(EVERYTHING, outcome), EVERYTHING)
+            )
+            usual = np.argsort(failures / np.maximum(everything, 1), kind="stable")[
+                : days - left_out
+            ]
+            overall = (failures[usual].sum() + UNSEEN) / (everything[usual].sum() + 2 * UNSEEN)
+            failed, seen = (
+                each.reshape(-1, days, slots)[:, usual].sum(axis=(1, 2))
+                for each in (counts, traffic)
+            )
+            rates = (failed + PRIOR_EVENTS * overall) / (seen + PRIOR_EVENTS)
+            past, levels = traffic * rates[:, None], np.repeat(rates[:, None], 2 * slots, axis=1)
+        else:
+            floors = np.maximum((counts.sum(axis=1) + UNSEEN) / size, self._blur)
+            by_day = counts.reshape(len(sets), days, slots)
+            typical = _typical(by_day, self._days, floors, kind == "rise")
+            past = np.ascontiguousarray(typical[:, :days]).reshape(len(sets), size)
+            levels = typical[:, days:].reshape(len(sets), 2 * slots) / batches
+        sign = -1 if kind == "drop" else 1
+        spread = _dispersions(
+            counts, past, bursts, block_bursts, self._spans, batches, slots, sign, left_out
+        )
+        least = STEADIEST if kind == "drop" and days >= WEEK else 1
+        doubt = 1 + DROP_DOUBT / days if kind == "drop" else 1
+        return np.hstack([np.maximum(spread, least) * doubt, levels])
+
+
+def _bursts(sums: Floats, column: int, parts: float) -> Floats:
+    """The root of how much more each row varied among the parts of its slot than chance explains.
+
+    Added up, these give a set's as if its rows burst together, which is the most that it can be.
+    """
+    if parts <= 1:
+        return np.zeros(len(sums))
+    by_chance = sums[:, COUNT] ** 2 / parts + CHANCE_SIGMAS * sqrt(2 / parts) * sums[:, NOISE]
+    return np.asarray(np.sqrt(np.maximum(sums[:, column] - by_chance, 0)))
+
+
+@subroutine
+def _median(counts: Floats, slot: int, day: int, stride: int, most: int, room: Floats) -> float:
+    """Of the nearest other days that are a multiple of `stride` away, earlier ones first; or -1."""
+    found = 0
+    for step in (-stride, stride):
+        other = day + step
+        while found < most and other >= 0 and (step < 0 or other < len(counts)):
+            if other < len(counts):
+                at, count = found, counts[other, slot]
+                while at and room[at - 1] > count:
+                    room[at] = room[at - 1]
+                    at -= 1
+                room[at], found = count, found + 1
+            other += step
+    return float(room[(found - 1) // 2] + room[found // 2]) / 2 if found else -1.0
+
+
+@kernel
+def _typical(counts: Floats, today: int, floors: Floats, is_rise: bool) -> Floats:
+    """What the other days say of each slot: for each day of `counts`, for yesterday and for today.
+
+    A rise is held against the highest of its estimates, and a drop against the lowest.
+    """
+    sets, days, slots = counts.shape
+    typical, room = np.zeros((sets, days + 2, slots)), np.zeros(WEEK)
+    for row in range(sets):
+        own = counts[row]
+        for slot in range(slots):
+            is_unseen = not own[:, slot].any()
+            for place in range(days + 2):
+                day, level = place if place < days else today - 1 + place - days, 0.0
+                if not is_unseen:
+                    level = _median(own, slot, day, 1, WEEK, room)
+                    weekly = _median(own, slot, day, WEEK, DAYS // WEEK, room)
+                    if level < 0:
+                        level = floors[row] if place < days else own[0, slot]
+                    if weekly >= 0:
+                        level = max(level, weekly) if is_rise else min(level, weekly)
+                typical[row, place, slot] = max(level, floors[row]) if is_rise else level
+    return typical
+
+
+@kernel
+def _dispersions(
+    counts: Floats,
+    typical: Floats,
+    bursts: Floats,
+    block_bursts: Floats,
+    spans: Int64s,
+    batches: int,
+    slots: int,
+    sign: int,
+    left_out: int,
+) -> Floats:
+    """Variance over mean, by set and span: within slots, and of slots in one direction."""
+    days = counts.shape[1] // slots
+    dispersions, squares = np.ones((len(counts), len(spans))), np.zeros(days)
+    for row in range(len(counts)):
+        mean = max(counts[row].sum(), typical[row].sum()) / days
+        for column, span in enumerate(spans if mean > 0 else spans[:0]):
+            run, share = max(span // batches, 1), min(span / batches, 1.0)
+            squares[:], residual = 0, 0.0
+            for slot in range(days * slots):
+                residual += counts[row, slot] - typical[row, slot]
+                if slot >= run:
+                    residual -= counts[row, slot - run] - typical[row, slot - run]
+                burst = max(bursts[row, slot], block_bursts[row, slot] if span >= BLOCK else 0.0)
+                within = (counts[row, slot] + burst**2) if span < batches else 0.0
+                squares[slot // slots] += within + max(sign * residual, 0.0) ** 2 * share / run
+            squares.sort()
+            dispersions[row, column] = squares[: days - left_out].mean() / mean
+    return dispersions

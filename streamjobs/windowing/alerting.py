@@ -1,0 +1,84 @@
+"""Gives each step of a key to its alerts, and keeps their memory beside the key's log."""
+
+import numpy as np
+
+from streamjobs.alerts.alert import Alert
+from streamjobs.alerts.detector import Detector, Step
+from streamjobs.alerts.memory import BATCH_LIMITS, DAY_MS, DAYS, Memory
+from streamjobs.alerts.rules import Rules
+from streamjobs.alerts.table import EMPTY, Table
+from streamjobs.config import JobConfig
+from streamjobs.events import END_OF_TIME, Events, Int64s, Key
+from streamjobs.mining.miner import Miner
+from streamjobs.state.key_log import CUT, KeyLog
+from streamjobs.state.key_store import KeyStore
+from streamjobs.windowing.batching import Batching
+
+WORTH_REMEMBERING = 10  # transactions in a key's window
+FORGOTTEN_AFTER_MS = DAYS * DAY_MS // 3
+
+
+class Alerting:
+    def __init__(self, config: JobConfig, batching: Batching, logs: KeyStore) -> None:
+        self._rules, self._batching, self._logs = Rules(config), batching, logs
+        self._job, self._period_ms = config.name, config.batch.period_ms
+        self._needs_memory = config.alerts.needs_memory
+
+    def step(self, key: Key, log: KeyLog, miner: Miner, events: Events) -> list[Alert]:
+        """The window has just taken in these events, which are one batch."""
+        cursor = log.cursor
+        memory = self._remember(key, log, miner, events)
+        slide = cursor.slide + 1
+        step = Step(miner, slide, cursor.end_ms, f"{self._job if key is None else key}-{slide}")
+        detector = Detector(self._rules, step, memory, cursor.incidents)
+        alerts = detector.run()
+        cursor.incidents, cursor.look_ms = tuple(detector.incidents), END_OF_TIME
+        if self._period_ms and cursor.end_ms is not None:
+            if cursor.incidents:
+                cursor.look_ms = cursor.end_ms + self._period_ms
+            elif detector.next_look is not None:
+                cursor.look_ms = (detector.next_look + 1) * self._period_ms
+        return alerts
+
+    def _remember(self, key: Key, log: KeyLog, miner: Miner, events: Events) -> Memory | None:
+        cursor, period_ms = log.cursor, self._period_ms
+        if not (self._needs_memory or cursor.incidents):
+            self._logs.forget_memory(key)
+            return None
+        memory, newest = self._logs.edit_memory(key), ((cursor.end_ms or 0) - 1) // (period_ms or 1)
+        silent_ms = (newest - memory.status.heard - 1) * period_ms if memory and period_ms else 0
+        if silent_ms > FORGOTTEN_AFTER_MS and not cursor.incidents:
+            self._logs.forget_memory(key)
+            memory = None
+        if memory is None:
+            is_busy = key is None or miner.window.transactions >= WORTH_REMEMBERING
+            return self._recall_window(key, log, newest) if is_busy or cursor.incidents else None
+        if period_ms:
+            events = events.where(events.times >= (cursor.start_ms or 0))
+            self._add(memory, newest, events, events.times // period_ms)
+        elif events:
+            newest = memory.status.newest + 1
+            self._add(memory, newest, events, np.full(len(events), newest))
+        return memory
+
+    def _recall_window(self, key: Key, log: KeyLog, newest: int) -> Memory:
+        """A new memory starts with what the window holds."""
+        events, batches = log.mined_events(), max(self._batching.batches(log), 1)
+        if self._period_ms:
+            when = events.times // self._period_ms
+            batches = min(batches, DAYS * DAY_MS // self._period_ms + 1)
+        else:
+            newest = batches - 1
+            when = np.repeat(np.arange(log.batches), np.frombuffer(log.cuts, CUT)["rows"])
+        memory, order = self._logs.new_memory(key), np.argsort(when, kind="stable")
+        memory.begin(born := newest + 1 - batches)
+        events, when = events.take(order), when[order]
+        for batch in np.unique(np.append(when[when >= born], newest)).tolist():
+            rows = slice(*np.searchsorted(when, [batch, batch + 1]))
+            self._add(memory, batch, events[rows], when[rows])
+        return memory
+
+    def _add(self, memory: Memory, batch: int, events: Events, when: Int64s) -> None:
+        when = np.minimum(when, batch)
+        table = Table.of(events.rows, events.repeats, when, BATCH_LIMITS) if events else EMPTY
+        memory.add(batch, table, self._rules.calendar, self._rules.kept_batches)
