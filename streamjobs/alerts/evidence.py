@@ -9,6 +9,7 @@ from streamjobs.alerts import lately
 from streamjobs.alerts.incident import Incident, Norm
 from streamjobs.alerts.memory import HOUR_MS, Memory
 from streamjobs.alerts.rules import VIGIL_MS, Rules
+from streamjobs.alerts.running import WIDTH, RunningCounts
 from streamjobs.alerts.seasons import PRIOR_EVENTS, UNSEEN, Seasons
 from streamjobs.alerts.sets import EVERYTHING, NO_SETS, having, joined, tally
 from streamjobs.alerts.surprise import likelihood_ratio, scores
@@ -17,6 +18,7 @@ from streamjobs.events import Mask
 from streamjobs.mining.native.jit import Floats, Int64s
 
 NO_OUTCOME = np.zeros(0, np.int64)
+WORTH_CARRYING = 20_000  # words of recent batches, from which their counts are kept
 LONGER_SPANS_NEED = 3  # times their length in recent batches
 OUTCOME_TRUST = 20.0  # the batches that it takes to half believe in the dispersion of a rate
 ELSEWHERE_PRIOR = 0.3
@@ -66,7 +68,13 @@ class Scene:
         self._depth = self.batch + 1 - memory.status.first
         if self.seasons:
             self._depth = min(self._depth, int(rules.spans[-1]))
-        self._tables: dict[bytes, tuple[Table, Int64s, Floats]] = {}
+        self._tables: dict[bytes, Table] = {}
+        self._running: RunningCounts | None = None
+        if memory.recent_words >= WORTH_CARRYING:
+            self._running = memory.running = memory.running or RunningCounts()
+            self._running.advance(memory, self._depth)
+        else:
+            memory.running = None
 
     def newest(self, batches: int, without: Int64s = NO_SETS) -> Table:
         table = self.memory.since(self.batch + 1 - batches)
@@ -81,13 +89,13 @@ class Scene:
         self, asked: Question, sets: Int64s, firing: Incident | None, is_contrasted: bool
     ) -> Evidence:
         rules, spans = self.rules, self.rules.spans
-        table, ages, totals = self._recent(asked.without)
-        counts, noise = tally(table, joined(sets, asked.outcome), ages, self._depth, 2)
+        totals = self._sums(EVERYTHING, asked.without)
+        counts, noise = self._sums(joined(sets, asked.outcome), asked.without)
         observed = lately.during(counts, spans)
         rates = lately.during(noise, spans) / np.maximum(observed, 1)  # at which events are sampled
         exposures = totals[COUNT]
         if asked.kind == "outcome":
-            exposures, noise = tally(table, sets, ages, self._depth, 2)
+            exposures, noise = self._sums(sets, asked.without)
         traffic = lately.during(exposures, spans)
 
         if self.seasons and not (firing and firing.norm):
@@ -142,7 +150,7 @@ class Scene:
             levels = profile[seasons.places(np.arange(status.heard + 1, seasons.end))]
             dispersion = profile[: len(rules.spans)].max()
         else:
-            counts, spans = self._recent(NO_SETS)[2][COUNT], np.array([silent])
+            counts, spans = self._sums(EVERYTHING, NO_SETS)[COUNT], np.array([silent])
             mean = float(counts.sum()) / max(self._depth - silent, 1)
             dispersion = lately.dispersions(counts, np.ones_like(counts), spans)[0, 0]
             norm = Norm(1.0, mean, float(dispersion))
@@ -172,14 +180,25 @@ class Scene:
         rest = np.maximum(whole.expected - expected, 0) + ELSEWHERE_PRIOR
         return np.asarray(np.maximum((whole.observed - observed + ELSEWHERE_PRIOR) / rest, 1))
 
-    def _recent(self, without: Int64s) -> tuple[Table, Int64s, Floats]:
-        """The rows, their ages, and the sums of each batch."""
+    def _sums(self, sets: Int64s, without: Int64s) -> Floats:
+        """The counts and their noise, by set and age."""
+        if self._running and not len(without) and sets.shape[1] <= WIDTH:
+            return self._running.sums(sets, lambda: self._recent(without))
+        table = self._recent(without)
+        return tally(table, sets, self.batch - table.when, self._depth, NOISE + 1)
+
+    def _recent(self, without: Int64s) -> Table:
         if (name := without.tobytes()) not in self._tables:
             table = self.memory.since(self.batch + 1 - self._depth)
-            table = table.where(~having(table, without)) if len(without) else table
-            ages = self.batch - table.when
-            self._tables[name] = table, ages, tally(table, EVERYTHING, ages, self._depth, BLUR + 1)
+            self._tables[name] = table.where(~having(table, without)) if len(without) else table
         return self._tables[name]
+
+    @cached_property
+    def _blur(self) -> Floats:
+        """By age."""
+        table = self._recent(NO_SETS)
+        ages = np.minimum(self.batch - table.when, self._depth)
+        return np.asarray(np.bincount(ages, table.sums[:, BLUR], self._depth + 1)[None, :-1], float)
 
     def _by_season(
         self,
@@ -206,15 +225,14 @@ class Scene:
         batches = np.maximum(self._depth - spans, 1)
         dispersions = lately.dispersions(counts, exposures, spans)
         if asked.kind == "outcome":
-            table, ages, _ = self._recent(asked.without)
-            (failures,) = tally(table, joined(EVERYTHING, asked.outcome), ages, self._depth)
+            failures, _ = self._sums(joined(EVERYTHING, asked.outcome), asked.without)
             overall = lately.before(failures, spans) + UNSEEN
             overall /= lately.before(totals[COUNT], spans) + 2 * UNSEEN
             share = (earlier + PRIOR_EVENTS * overall) / (exposed + PRIOR_EVENTS)
             trust = batches / (batches + OUTCOME_TRUST)
             return share, share * 0, dispersions**trust * (1 + spans / batches)
         if asked.kind == "rise":
-            earlier = np.maximum(earlier, np.maximum(lately.before(totals[BLUR], spans), UNSEEN))
+            earlier = np.maximum(earlier, np.maximum(lately.before(self._blur, spans), UNSEEN))
         share, mean = earlier / np.maximum(exposed, 1), earlier / batches
         if not self.rules.period_ms:
             mean *= 0

@@ -70,6 +70,7 @@ class Memory:
         self._slots: dict[int, bytes] = {}
         self._changed: set[tuple[bytes, int]] = set()
         self.derived: Any = None  # what was worked out from the complete days, until they change
+        self.running: Any = None  # and from the recent batches
         for name, value in sorted(entries.items(), key=lambda entry: int(entry[0][1:])):
             if name.startswith(_STATUS):
                 self.status = msgspec.msgpack.decode(value, type=Status)
@@ -94,7 +95,7 @@ class Memory:
             self.recent[batch], status.heard = table, batch
             self._changed.add((_RECENT, batch))
         status.first = max(status.first, batch + 1 - max(RECENT_BATCHES, needed))
-        words = sum([each.words for each in self.recent.values()])
+        words = self.recent_words
         for step in list(self.recent):
             if step >= status.first and (words <= RECENT_WORDS or step > batch - needed):
                 break
@@ -103,6 +104,10 @@ class Memory:
             words -= self.recent.pop(step).words
             status.first = max(status.first, step + 1)
             self._changed ^= {(_RECENT, step)}  # one that was never stored needs no tombstone
+
+    @property
+    def recent_words(self) -> int:
+        return sum([each.words for each in self.recent.values()])
 
     def since(self, batch: int) -> Table:
         """The rows that have arrived from this batch on."""
