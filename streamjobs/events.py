@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamjobs.mining.native.jit import Int64s as Int64s
 from streamjobs.mining.store.rows import Rows
 
-Int64s = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Key = str | None  # None is the global window
 Value = TypeVar("Value", bound=Hashable)

@@ -14,7 +14,7 @@ from streamjobs.windowing.batching import Trigger
 from streamjobs.windowing.census import Census
 from streamjobs.windowing.slides import KeyedSlide
 
-Tally = Counter[prometheus_client.Counter]
+MetricCounts = Counter[prometheus_client.Counter]
 
 _OUTPUTS = ("frequent", "closed", "rules")
 
@@ -25,7 +25,7 @@ _TRUNCATIONS = {output: metrics.TRUNCATIONS.labels(output) for output in _OUTPUT
 _ALERTS = {pair: metrics.ALERTS.labels(*pair) for pair in product(get_args(Kind), get_args(State))}
 
 
-def count_slides(slides: Sequence[KeyedSlide], tally: Tally) -> None:
+def count_slides(slides: Sequence[KeyedSlide], tally: MetricCounts) -> None:
     """Of one step. Times show at once. Counts go to `tally`, to show once they are committed."""
     if not slides:
         return

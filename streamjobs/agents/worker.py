@@ -43,7 +43,7 @@ from streamjobs.kafka.topics import (
 from streamjobs.windowing.chunks import partition_of
 from streamjobs.windowing.warm_up import warm_up
 
-Found = TypeVar("Found")
+Seen = TypeVar("Seen")
 
 INPUT_APPETITE = Appetite(max_messages=30_000, prefetch_mb=16, fetch_kb=256, linger_s=0.025)
 CHUNK_APPETITE = Appetite(max_messages=10_000, prefetch_mb=2, fetch_kb=256, linger_s=0)
@@ -167,9 +167,9 @@ class Worker:
     async def _look_up(
         self,
         key: str | None,
-        in_memory: Callable[[Publisher, str | None], Found],
-        in_state: Callable[[JobConfig, AdminClient, str | None], Found],
-    ) -> Found:
+        in_memory: Callable[[Publisher, str | None], Seen],
+        in_state: Callable[[JobConfig, AdminClient, str | None], Seen],
+    ) -> Seen:
         number = partition_of(key, self.config.state.partitions)
         partition = Partition(qualified(self.config, CHUNKS), number)
         if partition in self._mine.claims and await self._lock_windows():

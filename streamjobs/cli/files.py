@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from streamjobs.inputs.files.blocks import FileOptions
     from streamjobs.inputs.files.reading import Progress
 
-Command = Callable[..., None]
+CommandFunction = Callable[..., None]
 
 HEARTBEAT_S = 10
 
@@ -76,7 +76,7 @@ OPTIONS = [
 ]
 
 
-def file_options(command: Command) -> Command:
+def file_options(command: CommandFunction) -> CommandFunction:
     """Adds FILE and its options. The command gets them as one parameter, `file: InputFile`."""
 
     @wraps(command)

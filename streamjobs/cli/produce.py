@@ -12,7 +12,7 @@ from streamjobs.errors import StreamjobsError
 
 if TYPE_CHECKING:
     from streamjobs.config import JobConfig
-    from streamjobs.inputs.producing import Outgoing
+    from streamjobs.inputs.producing import InputMessage
 
 DELIVERY_TIMEOUT_MS = 60_000
 
@@ -66,7 +66,7 @@ def produce(
         )
 
 
-def _send(config: "JobConfig", messages: Iterable["Outgoing"]) -> int:
+def _send(config: "JobConfig", messages: Iterable["InputMessage"]) -> int:
     """Returns how many the broker has acknowledged, which is all of them unless it raises."""
     from confluent_kafka import KafkaError, KafkaException
 
@@ -99,7 +99,7 @@ def _send(config: "JobConfig", messages: Iterable["Outgoing"]) -> int:
     return queued
 
 
-def _paced(messages: Iterable["Outgoing"], per_second: float) -> Iterator["Outgoing"]:
+def _paced(messages: Iterable["InputMessage"], per_second: float) -> Iterator["InputMessage"]:
     start = time.monotonic()
     for sent, message in enumerate(messages):
         if (early_s := start + sent / per_second - time.monotonic()) > 0:

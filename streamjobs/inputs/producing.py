@@ -28,7 +28,7 @@ ENCODERS = {"msgpack": msgspec.msgpack.encode, "json": msgspec.json.encode}
 ONE_WAY_SETTINGS = ("attributes", "filter", "time_format")
 
 
-class Outgoing(NamedTuple):
+class InputMessage(NamedTuple):
     topic: str
     value: bytes
     key: str | None
@@ -47,7 +47,7 @@ class Replay:
 
     def messages(
         self, path: Path | str, reading: InputConfig, options: FileOptions, progress: Progress
-    ) -> Iterator[Outgoing]:
+    ) -> Iterator[InputMessage]:
         """`reading` describes the file. Where it is the job's own table, records go as they are."""
         if reading == self._config.input:
             return self._records(path, options, progress)
@@ -62,10 +62,10 @@ class Replay:
 
     def _records(
         self, path: Path | str, options: FileOptions, progress: Progress
-    ) -> Iterator[Outgoing]:
+    ) -> Iterator[InputMessage]:
         """Includes those that the filter drops, each after the record that it followed."""
         sorting = needs_sorting(self._shape)
-        held: list[Outgoing] = []
+        held: list[InputMessage] = []
         blocks, wanted = [], []
         reading = (lambda share: None) if sorting else progress
         for block, (events, kept, _) in read_blocks(
@@ -88,13 +88,15 @@ class Replay:
                     progress(sent / len(held))
                 yield message
 
-    def _sorted(self, messages: list[Outgoing], events: Events, wanted: Any) -> list[Outgoing]:
+    def _sorted(
+        self, messages: list[InputMessage], events: Events, wanted: Any
+    ) -> list[InputMessage]:
         if events.orders:
             self.slow_orders = count_slow_orders(events, self._config.orders)
         places = np.append(-1, np.argsort(stream_order(events)))
         return Column(messages, np.argsort(places[np.cumsum(wanted)], kind="stable")).tolist()
 
-    def _transactions(self, events: Events) -> Iterator[Outgoing]:
+    def _transactions(self, events: Events) -> Iterator[InputMessage]:
         shape = self._shape
         times = repeat(0) if events.times_ms is None else events.times_ms.tolist()
         keys: Any = events.keys or repeat(None)
@@ -115,7 +117,7 @@ class Replay:
                 shape.order.put(document, uuid.uuid4().hex)
             yield self._message(document, key)._replace(timestamp_ms=0 if shape.time else time_ms)
 
-    def _message(self, document: Any, key: str | None) -> Outgoing:
+    def _message(self, document: Any, key: str | None) -> InputMessage:
         topic, headers = self._topic, []
         if self._outside and type(document) is dict:
             for path in self._outside:
@@ -130,7 +132,7 @@ class Replay:
                         topic = text or topic
             for head in ("$key", "$header", "$topic"):
                 document.pop(head, None)
-        return Outgoing(topic, self._encoder(topic)(document), key, headers)
+        return InputMessage(topic, self._encoder(topic)(document), key, headers)
 
     def _new_encoder(self, topic: str) -> Callable[[Any], bytes]:
         settings = self._config.input

@@ -11,10 +11,10 @@ from typing import Any, Generic, Self, TypeVar
 
 import faust
 
-from streamjobs.kafka.stage import Claim, Delivery, Stage, Step, T
+from streamjobs.kafka.stage import Claim, Delivery, Stage, T, TaskStep
 from streamjobs.kafka.transactions import Outcome
 
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 
 class StageChannel(faust.Channel[Any], Generic[T]):
@@ -44,7 +44,7 @@ class StageChannel(faust.Channel[Any], Generic[T]):
         await asyncio.to_thread(self.stage.leave)
 
     async def work(
-        self, step: Step[T], deliveries: list[Delivery[T]]
+        self, step: TaskStep[T], deliveries: list[Delivery[T]]
     ) -> list[tuple[Claim[T], Outcome]]:
         return await self._off_loop(self.stage.work, step, deliveries)
 
@@ -72,5 +72,5 @@ class StageChannel(faust.Channel[Any], Generic[T]):
                 self.finished.set_result(None)
         return isinstance(failure, Exception)
 
-    def _off_loop(self, blocking: Callable[..., Result], *args: Any) -> asyncio.Future[Result]:
+    def _off_loop(self, blocking: Callable[..., Returned], *args: Any) -> asyncio.Future[Returned]:
         return asyncio.get_running_loop().run_in_executor(self._thread, blocking, *args)

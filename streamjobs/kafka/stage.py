@@ -56,7 +56,7 @@ class Task(Protocol):
 
 
 T = TypeVar("T", bound=Task)
-Step = Callable[[T, list[Message], int], Outcome | None]  # given messages and the offset after them
+TaskStep = Callable[[T, list[Message], int], Outcome | None]  # given the offset after them
 
 
 @dataclass
@@ -167,7 +167,9 @@ class Stage(Generic[T]):
                 deliveries.append(Delivery(claim, []))
         return deliveries
 
-    def work(self, step: Step[T], deliveries: list[Delivery[T]]) -> list[tuple[Claim[T], Outcome]]:
+    def work(
+        self, step: TaskStep[T], deliveries: list[Delivery[T]]
+    ) -> list[tuple[Claim[T], Outcome]]:
         """Steps each task. Their messages are let go at once, being most of the memory in use."""
         outcomes = []
         while deliveries:

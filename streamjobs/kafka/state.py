@@ -17,8 +17,8 @@ from streamjobs.kafka.state_records import (
     FIRST_PIECE,
     PAGE,
     PREFIX,
-    Cursor,
-    Replay,
+    CommitMark,
+    EntryCollector,
 )
 from streamjobs.kafka.topics import (
     PIECE_BYTES,
@@ -60,16 +60,16 @@ class StateLog:
 
     def read(self, admin: AdminClient) -> dict[bytes, bytes]:
         """The entries as of a commit no older than this call. Blocks."""
-        replay, index = Replay(self.partition), IndexWriter()
+        collector, index = EntryCollector(self.partition), IndexWriter()
         if end := log_offsets(admin, [self.partition], OffsetSpec.latest())[self.partition]:
             with self._scan(_READING) as scan:
                 scan.start({self.partition: OFFSET_BEGINNING}, {self.partition: end})
                 for messages in scan.rest():
                     keys, names, values = _columns(messages)
-                    replay.apply(zip(keys, names, values, strict=True))
+                    collector.apply(zip(keys, names, values, strict=True))
                     index.note(keys, names, values, cast(Any, map(Message.offset, messages)))
-        entries = self._without_cursor(replay.finish())
-        self._piece_counts, self._page_keys = replay.piece_counts, replay.page_keys
+        entries = self._without_cursor(collector.finish())
+        self._piece_counts, self._page_keys = collector.piece_counts, collector.page_keys
         self._index = index
         return entries
 
@@ -78,18 +78,18 @@ class StateLog:
 
         It does not wait for a slow commit, or for one that a dead owner left open.
         """
-        replay, wanted = Replay(self.partition), set(groups)
+        collector, wanted = EntryCollector(self.partition), set(groups)
         if end := settled_end(admin, self.partition, OPEN_TRANSACTION_WAIT_S):
             with self._scan(_SEEKING) as scan:
                 for messages in Lookup(scan, self.partition, end).messages(wanted):
-                    replay.apply(
+                    collector.apply(
                         (key, name, value)
                         for key, name, value in zip(*_columns(messages), strict=True)
                         if entry_group(name) in wanted
                         or name == CURSOR
                         or key[:1] != FIRST_PIECE[:1]
                     )
-        return self._without_cursor(replay.finish())
+        return self._without_cursor(collector.finish())
 
     def require_up_to(self, chunks: Partition, mined_offset: int) -> int:
         """After a read: its chunk offset, unless that is behind what the group has committed."""
@@ -116,7 +116,7 @@ class StateLog:
                 index.place(offset)
                 self._index = index
 
-        cursor = Cursor(chunk_offset, index.runs if index else [])
+        cursor = CommitMark(chunk_offset, index.runs if index else [])
         yield Outgoing(topic, FIRST_PIECE + CURSOR, cursor.encode(), number, on_delivery=placed)
 
     def _pieces(self, changes: Mapping[bytes, bytes | None]) -> dict[bytes, bytes | None]:
@@ -156,7 +156,7 @@ class StateLog:
 
     def _without_cursor(self, entries: dict[bytes, bytes]) -> dict[bytes, bytes]:
         if CURSOR in entries:
-            self.chunk_offset = Cursor.decode(entries.pop(CURSOR)).chunk_offset
+            self.chunk_offset = CommitMark.decode(entries.pop(CURSOR)).chunk_offset
         return entries
 
 

@@ -22,7 +22,7 @@ PAGE_ROWS = 4096  # on average
 MAX_PAGE_ROWS = 70_000  # what fits a message. Only a huge group overfills a page.
 OVERFULL = b"!"
 
-Rows = NDArray[Any]
+IndexRows = NDArray[Any]
 _ROW = np.dtype([("key", "i8"), ("offset", "i8"), ("group", "u4"), ("deletes", "?")])
 _STORED_ROW = np.dtype([("group", "<u4"), ("offset", "<i8")])
 
@@ -52,8 +52,8 @@ class IndexWriter:
 
     def __init__(self) -> None:
         self.runs: list[Run] = []
-        self._indexed: list[Rows] = []  # of each run, sorted by key
-        self._unindexed: list[Rows] = []
+        self._indexed: list[IndexRows] = []  # of each run, sorted by key
+        self._unindexed: list[IndexRows] = []
         self._unindexed_records = self._unindexed_bytes = 0
 
     @property
@@ -109,7 +109,7 @@ class IndexWriter:
         return found
 
 
-def _newest_of_each_key(oldest_first: list[Rows]) -> Rows:
+def _newest_of_each_key(oldest_first: list[IndexRows]) -> IndexRows:
     rows = np.concatenate(oldest_first)
     order = np.argsort(rows["key"], kind="stable")
     keys = rows["key"][order]
@@ -118,7 +118,7 @@ def _newest_of_each_key(oldest_first: list[Rows]) -> Rows:
     return rows.take(order[is_newest])
 
 
-def _paginate(rows: Rows, pages: int) -> list[bytes]:
+def _paginate(rows: IndexRows, pages: int) -> list[bytes]:
     numbers = rows["group"].astype(np.int64) * pages >> 32
     order = np.argsort(numbers)
     stored = np.empty(len(rows), _STORED_ROW)

@@ -7,7 +7,7 @@ from confluent_kafka import OFFSET_BEGINNING, Message
 
 from streamjobs.kafka.scan import Scan
 from streamjobs.kafka.state_index import OVERFULL, Run, hash_group
-from streamjobs.kafka.state_records import CURSOR, FIRST_PIECE, Cursor
+from streamjobs.kafka.state_records import CURSOR, FIRST_PIECE, CommitMark
 from streamjobs.kafka.topics import Partition
 
 NEAR_OFFSETS = 1000  # reading on through this many costs about as much as a seek
@@ -51,7 +51,7 @@ class Lookup:
             for messages in self._read_from(start):
                 for message in reversed(messages):
                     if message.key() == FIRST_PIECE + CURSOR:
-                        runs = Cursor.decode(message.value() or b"").runs
+                        runs = CommitMark.decode(message.value() or b"").runs
                         return [Run(run.end or message.offset() or 0, run.pages) for run in runs]
         return []
 

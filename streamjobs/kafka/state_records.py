@@ -20,7 +20,7 @@ PREFIX = struct.Struct(">BI")
 FIRST_PIECE = PREFIX.pack(ENTRY, 0)
 
 
-class Cursor(NamedTuple):
+class CommitMark(NamedTuple):
     chunk_offset: int
     runs: list[Run]
 
@@ -33,7 +33,7 @@ class Cursor(NamedTuple):
         return b" ".join([b"%d" % self.chunk_offset, *(b"%d:%d" % run for run in self.runs)])
 
 
-class Replay:
+class EntryCollector:
     """What a sequence of records leaves standing."""
 
     def __init__(self, partition: Partition) -> None:

@@ -21,7 +21,7 @@ MAX_WEIGHTS = 512  # if they differ: each window's sizes are a row of that many 
 MAX_TOTAL = 2**48  # of one window's weight, so that a sum over many stays within 64 bits
 SIZE_A_BYTE = 12  # the most that a byte of a row adds to the size of an output
 
-Step = tuple[Result | None, Slide]
+WindowStep = tuple[Result | None, Slide]
 Side = tuple[Int64s, list[Terms]]  # the ages of all rows, and the terms of a union's windows
 
 
@@ -58,7 +58,7 @@ class Together:
 
     def slide(
         self, many: ManyRows, before: Placement, after: Placement, compares: bool
-    ) -> list[Step | None]:
+    ) -> list[WindowStep | None]:
         """For each window, the result before if it `compares`, and the slide to after.
 
         None is for one with so many sets, or such weights, that it needs a miner of its own.
@@ -74,7 +74,7 @@ class Together:
             if old and new:
                 by_floors[old.floor, new.floor].append(window)
 
-        steps: list[Step | None] = [None] * len(many.lengths)
+        steps: list[WindowStep | None] = [None] * len(many.lengths)
         for members in by_floors.values():
             union = Union(log, many.counts, owners, members, largest_sets[members], self._criteria)
             sides = (before.ages, old_terms), (after.ages, new_terms)
@@ -85,7 +85,9 @@ class Together:
                 steps[window] = step
         return steps
 
-    def _steps(self, union: Union, before: Side, after: Side, compares: bool) -> list[Step | None]:
+    def _steps(
+        self, union: Union, before: Side, after: Side, compares: bool
+    ) -> list[WindowStep | None]:
         """None for a window that the budget might cut; nothing at all if there may be many."""
         outputs = self._criteria.mined
         old = union.mine(outputs if compares else set(outputs) & {"closed"}, self._weights, *before)

@@ -12,7 +12,7 @@ VERSION = 2
 # Version 1 differs in its keys' entries, which `migrations` rewrites. The rest only gained fields.
 _READABLE = (b"\x01", b"\x02")
 
-Value = TypeVar("Value")
+Stored = TypeVar("Stored")
 
 _encode = msgspec.msgpack.Encoder().encode
 _VERSION_BYTE = bytes([VERSION])
@@ -23,7 +23,7 @@ def encode_versioned(value: object) -> bytes:
     return _VERSION_BYTE + _encode(value)
 
 
-def decode_versioned(encoded: bytes, kind: type[Value], what: str) -> Value:
+def decode_versioned(encoded: bytes, kind: type[Stored], what: str) -> Stored:
     if encoded[:1] not in _READABLE:
         raise InputError(
             f"{what} is not in format version 1 or {VERSION}: "
@@ -45,10 +45,10 @@ class StoredState:
     def __init__(self, entries: Mapping[bytes, bytes]) -> None:
         self._entries = entries
 
-    def get(self, name: bytes, kind: type[Value]) -> Value | None:
+    def get(self, name: bytes, kind: type[Stored]) -> Stored | None:
         return self._decode(name, kind) if name in self._entries else None
 
-    def series(self, prefix: bytes, kind: type[Value]) -> Iterator[tuple[bytes, Value]]:
+    def series(self, prefix: bytes, kind: type[Stored]) -> Iterator[tuple[bytes, Stored]]:
         """The entries that were appended under a prefix, oldest first."""
         for name in sorted(name for name in self._entries if name.startswith(prefix)):
             yield name, self._decode(name, kind)
@@ -56,7 +56,7 @@ class StoredState:
     def next_serial(self) -> int:
         return 1 + max((serial_of(name) for name in self._entries if b"/" in name), default=0)
 
-    def _decode(self, name: bytes, kind: type[Value]) -> Value:
+    def _decode(self, name: bytes, kind: type[Stored]) -> Stored:
         return decode_versioned(self._entries[name], kind, f"the state entry {name.decode()}")
 
 

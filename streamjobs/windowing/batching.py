@@ -29,7 +29,7 @@ class Move(NamedTuple):
     late: Events | None = None  # those that are not
 
 
-class Stack(NamedTuple):
+class StackedLogs(NamedTuple):
     """The mined rows of one or more logs, one log after another."""
 
     times_ms: Int64s
@@ -60,7 +60,7 @@ class Batching(Protocol):
     def batches(self, log: KeyLog) -> int:
         """How many the window has."""
 
-    def ages(self, stack: Stack) -> Int64s:
+    def ages(self, stack: StackedLogs) -> Int64s:
         """For each row, that of its batch, which its window may no longer hold."""
 
     def forgotten_ms(self, times_ms: Int64s, arrivals_ms: Int64s) -> Int64s:

@@ -16,7 +16,7 @@ from streamjobs.state.key_log import KeyLog, Marks
 from streamjobs.windowing.batching import (
     Batch,
     Move,
-    Stack,
+    StackedLogs,
     extremes,
     first_arrival_ms,
     first_waiting,
@@ -85,7 +85,7 @@ class ByInterval:
     def batches(self, log: KeyLog) -> int:
         return ((log.cursor.end_ms or 0) - (log.cursor.start_ms or 0)) // self._period_ms
 
-    def ages(self, stack: Stack) -> Int64s:
+    def ages(self, stack: StackedLogs) -> Int64s:
         ends_ms: Int64s = np.repeat(stack.ends_ms, stack.lengths)
         return (ends_ms - 1 - stack.times_ms) // self._period_ms
 

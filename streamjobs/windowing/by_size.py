@@ -9,7 +9,7 @@ from streamjobs.state.key_log import CUT_BYTES, KeyLog, Marks
 from streamjobs.windowing.batching import (
     Batch,
     Move,
-    Stack,
+    StackedLogs,
     Trigger,
     extremes,
     first_arrival_ms,
@@ -106,7 +106,7 @@ class BySize:
     def batches(self, log: KeyLog) -> int:
         return log.batches
 
-    def ages(self, stack: Stack) -> Int64s:
+    def ages(self, stack: StackedLogs) -> Int64s:
         ends = np.repeat(np.cumsum(stack.cut_lengths), stack.cut_lengths)
         return np.repeat(ends - 1 - np.arange(len(ends)), stack.cuts["rows"])
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamjobs.mining.together import ManyRows, Placement
 from streamjobs.state.key_log import CUT, MARK, MARK_BYTES, Cut, KeyLog, events_of, pack_cut
-from streamjobs.windowing.batching import Batching, Stack
+from streamjobs.windowing.batching import Batching, StackedLogs
 
 KEYS_A_STEP = 512
 MAX_ROWS = 128  # in a window and its next batch; a larger one is worth a miner of its own
@@ -52,7 +52,7 @@ class Crowd:
         lengths, mined, cuts, batches_before = np.array(self._before).T
         gained, batches_after, ends_ms = np.array(self._after).T
         events = events_of(self._rows, np.frombuffer(self._marks, MARK))
-        stack = Stack(events.times, lengths, np.frombuffer(self._cuts, CUT), cuts, ends_ms)
+        stack = StackedLogs(events.times, lengths, np.frombuffer(self._cuts, CUT), cuts, ends_ms)
         after = self._batching.ages(stack)
         before = after - np.repeat(gained, lengths)
         is_new = np.arange(len(events)) >= np.repeat(lengths.cumsum() - lengths + mined, lengths)

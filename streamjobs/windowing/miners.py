@@ -9,13 +9,13 @@ from streamjobs.mining.miner import Miner
 from streamjobs.mining.refill import enter
 from streamjobs.mining.results import Result
 from streamjobs.state.key_log import CUT, KeyLog
-from streamjobs.windowing.batching import Batching, Stack
+from streamjobs.windowing.batching import Batching, StackedLogs
 
 MAX_SMALL_MINERS = 1000  # in one partition
 LARGE_LOG_BYTES = 64 << 10  # from here on a miner costs about what its log does, so it stays
 
 
-class Mined:
+class HeldMiner:
     """A miner that holds a key's window, and its result."""
 
     __slots__ = ("miner", "result")
@@ -26,13 +26,13 @@ class Mined:
 
 class Miners:
     def __init__(self) -> None:
-        self._large: dict[Key, Mined] = {}
-        self._small: OrderedDict[Key, Mined] = OrderedDict()  # the longest unused first
+        self._large: dict[Key, HeldMiner] = {}
+        self._small: OrderedDict[Key, HeldMiner] = OrderedDict()  # the longest unused first
 
-    def get(self, key: Key) -> Mined | None:
+    def get(self, key: Key) -> HeldMiner | None:
         return self._large.get(key) or self._small.get(key)
 
-    def keep(self, key: Key, mined: Mined, log: KeyLog) -> None:
+    def keep(self, key: Key, mined: HeldMiner, log: KeyLog) -> None:
         self._small.pop(key, None)
         self._large.pop(key, None)
         if log.cuts and log.held_bytes >= LARGE_LOG_BYTES:
@@ -54,7 +54,7 @@ def fill(miner: Miner, log: KeyLog, batching: Batching) -> Miner:
 def take_in(miner: Miner, events: Events, log: KeyLog, batching: Batching, gained: int) -> None:
     """Slide a miner by `gained` batches, with the log's newest mined rows."""
     cuts = np.frombuffer(log.cuts, CUT)
-    stack = Stack(events.times, [len(events)], cuts, [len(cuts)], [log.cursor.end_ms or 0])
+    stack = StackedLogs(events.times, [len(events)], cuts, [len(cuts)], [log.cursor.end_ms or 0])
     ages = batching.ages(stack)
     ages[ages >= batching.batches(log)] = -1
     enter(miner, events.rows, events.counts, ages, gained)

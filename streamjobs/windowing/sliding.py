@@ -16,7 +16,7 @@ from streamjobs.state.settings import Settings
 from streamjobs.windowing.alerting import Alerting
 from streamjobs.windowing.batching import Batch, Batching, Move, Trigger
 from streamjobs.windowing.crowd import Crowd, is_small
-from streamjobs.windowing.miners import Mined, Miners, fill, take_in
+from streamjobs.windowing.miners import HeldMiner, Miners, fill, take_in
 from streamjobs.windowing.slides import EMPTY, KeyedSlide, KeyedSnapshot, Refused
 
 Turn = tuple[Key, KeyLog, Batch]
@@ -182,10 +182,10 @@ class Sliding:
         stamp = key, cursor.slide, self._size(log, slide.window)
         return KeyedSlide(*stamp, cursor.start_ms, cursor.end_ms, slide, trigger, from_empty)
 
-    def _build(self, log: KeyLog, settings: Settings) -> Mined:
+    def _build(self, log: KeyLog, settings: Settings) -> HeldMiner:
         """Mines the window as it stands, so that the next changes are against that."""
         miner = Miner.of(settings.model, settings.criteria)
-        return Mined(miner, fill(miner, log, self._batching).mine() if log.cuts else _NOTHING)
+        return HeldMiner(miner, fill(miner, log, self._batching).mine() if log.cuts else _NOTHING)
 
     def _check_memory(self, key: Key, log: KeyLog, miner: Miner) -> None:
         """A full window takes no more. Where it is the only one, that stops the job instead."""

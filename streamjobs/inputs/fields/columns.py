@@ -45,7 +45,7 @@ class Column:
         return {record: self.faults[int(self.codes[record])] for record in records.tolist()}
 
 
-class Records(Sized, Protocol):
+class FieldSource(Sized, Protocol):
     """Some messages, or a block of a file."""
 
     def column(self, path: FieldPath) -> Column: ...

@@ -8,7 +8,7 @@ from typing import Any
 from streamjobs.inputs.fields.values import ABSENT, as_list
 
 EACH = None  # the step that `[]` stands for
-Step = str | None
+PathStep = str | None
 
 
 class FieldPath:
@@ -17,7 +17,7 @@ class FieldPath:
     def __init__(self, text: str, optional: bool = False) -> None:
         self.text = text
         self.when_absent = None if optional else ABSENT
-        steps: list[Step] = []
+        steps: list[PathStep] = []
         for part in next(csv.reader(text.splitlines() or ['""'], delimiter=".")) or [""]:
             name = part
             while name.endswith("[]"):
@@ -30,7 +30,7 @@ class FieldPath:
         """The value at this path, given the value of its head."""
         return self._follow(top, self.rest)
 
-    def _follow(self, value: Any, steps: Sequence[Step]) -> Any:
+    def _follow(self, value: Any, steps: Sequence[PathStep]) -> Any:
         for depth, step in enumerate(steps):
             if value is None:
                 return None
@@ -42,7 +42,7 @@ class FieldPath:
                 value = ABSENT
         return self.when_absent if value is ABSENT else value
 
-    def _gather(self, elements: list[Any], steps: Sequence[Step]) -> Any:
+    def _gather(self, elements: list[Any], steps: Sequence[PathStep]) -> Any:
         if not steps:
             return elements
         if len(steps) == 1 and steps[0] is not EACH:
@@ -60,7 +60,7 @@ class FieldPath:
         _put(document, [self.head, *self.rest], value)
 
 
-def _put(holder: Any, steps: Sequence[Step], value: Any) -> Any:
+def _put(holder: Any, steps: Sequence[PathStep], value: Any) -> Any:
     if not steps:
         return value
     if steps[0] is EACH:

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamjobs.config import InputConfig
 from streamjobs.events import Events
-from streamjobs.inputs.fields.columns import Column, Indices, Records
+from streamjobs.inputs.fields.columns import Column, FieldSource, Indices
 from streamjobs.inputs.fields.filters import Condition
 from streamjobs.inputs.fields.paths import FieldPath
 from streamjobs.inputs.fields.times import TimeReader
@@ -74,7 +74,7 @@ class Shape:
 
     def extract(
         self,
-        records: Records,
+        records: FieldSource,
         unreadable: Mapping[int, Unusable] | None = None,
         skipped: Collection[int] = (),
     ) -> Decoded:
@@ -152,7 +152,7 @@ class _Sieve:
     """Reads columns, and remembers each record's first fault. Unwanted records have none."""
 
     def __init__(
-        self, records: Records, unreadable: Mapping[int, Unusable], skipped: Collection[int]
+        self, records: FieldSource, unreadable: Mapping[int, Unusable], skipped: Collection[int]
     ) -> None:
         self.records = records
         self.wanted = np.ones(len(records), bool)

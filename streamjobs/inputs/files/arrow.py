@@ -9,7 +9,7 @@ import pyarrow as pa
 from streamjobs.errors import InputError
 from streamjobs.inputs.fields.columns import Column
 from streamjobs.inputs.fields.shape import Shape
-from streamjobs.inputs.files.blocks import Block, Table, find_column, missing_column
+from streamjobs.inputs.files.blocks import Block, ColumnBlock, find_column, missing_column
 
 BLOCK_ROWS = 65_536
 
@@ -29,7 +29,7 @@ def read_parquet(stream: BinaryIO, shape: Shape, whole: bool) -> Iterator[Block]
         start = 1
         for batch in file.iter_batches(BLOCK_ROWS, columns=list(set(sources.values()))):
             columns = {name: _column(batch[source]) for name, source in sources.items()}
-            yield Table(shape, columns, range(start, start + len(batch)), "row")
+            yield ColumnBlock(shape, columns, range(start, start + len(batch)), "row")
             start += len(batch)
     except (pa.ArrowException, OverflowError) as error:
         raise InputError(f"it is not readable as Parquet: {error}") from None

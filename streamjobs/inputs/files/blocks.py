@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TextIO
 
 from streamjobs.errors import InputError
-from streamjobs.inputs.fields.columns import Column, Records
+from streamjobs.inputs.fields.columns import Column, FieldSource
 from streamjobs.inputs.fields.paths import FieldPath
 from streamjobs.inputs.fields.shape import Shape
 from streamjobs.inputs.fields.values import brief
@@ -27,7 +27,7 @@ class FileOptions:
     skip_rows: int | None = None  # None: find the header or the first basket
 
 
-class Block(Records, Protocol):
+class Block(FieldSource, Protocol):
     def place(self, record: int) -> str:
         """Where a record is, such as `line 7`."""
 
@@ -77,7 +77,7 @@ class Lines:
 
 
 @dataclass(frozen=True)
-class Table:
+class ColumnBlock:
     """A block of named columns. Those that the shape reads have the shape's names."""
 
     shape: Shape
@@ -110,14 +110,14 @@ class Table:
         return documents
 
 
-def basket_table(shape: Shape, baskets: list[list[str]], numbers: Sequence[int]) -> Table:
+def basket_table(shape: Shape, baskets: list[list[str]], numbers: Sequence[int]) -> ColumnBlock:
     """A block of a file that has nothing but items. Blank lines are not baskets."""
     if others := [path.text for path in shape.paths.values() if path is not shape.items]:
         raise InputError(f"it is read as bare baskets, which have no field {others[0]!r}")
     if not all(baskets):
         numbers = [number for number, basket in zip(numbers, baskets, strict=True) if basket]
         baskets = [basket for basket in baskets if basket]
-    return Table(shape, {name: Column(baskets) for name in shape.paths}, numbers)
+    return ColumnBlock(shape, {name: Column(baskets) for name in shape.paths}, numbers)
 
 
 def find_column(name: str, header: Sequence[str]) -> int | None:

@@ -14,9 +14,9 @@ from streamjobs.inputs.fields.columns import Column
 from streamjobs.inputs.fields.shape import Shape
 from streamjobs.inputs.files.blocks import (
     Block,
+    ColumnBlock,
     FileOptions,
     Lines,
-    Table,
     basket_table,
     find_column,
     listed,
@@ -28,7 +28,7 @@ MAX_TITLE_LINES = 100
 SAMPLE_LINES = 10_000
 
 
-class Header(NamedTuple):
+class HeaderRow(NamedTuple):
     names: list[str]
     delimiter: str
     offset: int  # how many lines are above it
@@ -54,17 +54,17 @@ def read_csv(lines: Lines, shape: Shape, options: FileOptions, whole: bool) -> I
     lines.skip(header.offset + 1)
     for numbers, text in lines.blocks():
         if columns := _regular_columns(text, len(numbers), header, places):
-            yield Table(shape, columns, numbers)
+            yield ColumnBlock(shape, columns, numbers)
         else:
             rows = _table_rows(_rows(text, numbers, header.delimiter, lines), header)
             columns = {
                 name: Column(*number([row[place] or None for row in rows.values()]))
                 for name, place in places.items()
             }
-            yield Table(shape, columns, list(rows))
+            yield ColumnBlock(shape, columns, list(rows))
 
 
-def _find_header(text: str, shape: Shape, delimiter: str | None) -> Header:
+def _find_header(text: str, shape: Shape, delimiter: str | None) -> HeaderRow:
     """The line and delimiter that give most of the wanted columns, else the most columns."""
     candidates = []
     for offset, line in enumerate(text.split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]):
@@ -72,14 +72,14 @@ def _find_header(text: str, shape: Shape, delimiter: str | None) -> Header:
             names = _cells(line, mark)
             found = {name: find_column(name, names) for name in shape.paths}
             places = {name: place for name, place in found.items() if place is not None}
-            candidates.append(Header(names, mark, offset, line, places))
+            candidates.append(HeaderRow(names, mark, offset, line, places))
         if max(len(each.places) for each in candidates[-len(DELIMITERS) :]) == len(shape.paths) > 1:
             break
     return max(candidates, key=lambda each: (len(each.places), sum(map(bool, each.names))))
 
 
 def _regular_columns(
-    text: str, line_count: int, header: Header, places: dict[str, int]
+    text: str, line_count: int, header: HeaderRow, places: dict[str, int]
 ) -> dict[str, Column] | None:
     """Arrow's reading of a block that has exactly one ordinary row on each line."""
     import pyarrow as pa
@@ -134,7 +134,7 @@ def _rows(text: str, numbers: range, delimiter: str, lines: Lines) -> dict[int, 
     return rows
 
 
-def _table_rows(rows: dict[int, list[str]], header: Header) -> dict[int, list[str]]:
+def _table_rows(rows: dict[int, list[str]], header: HeaderRow) -> dict[int, list[str]]:
     """Drops the headers of files that were joined end to end, and refuses a ragged row."""
     width = len(header.names)
     named = max(place for place, name in enumerate(header.names, 1) if name)
