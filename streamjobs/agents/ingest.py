@@ -181,6 +181,7 @@ class Ingester:
             now_ms=time.time_ns() // 10**6,
             written_ms=lambda event: messages[indices[event]].timestamp()[1],
             is_final=bool(was_held) and 0 < self._held_until < time.monotonic(),
+            furthest_peer_ms=self._shared.peers(self._partition, self._note).furthest_ms,
         )
         for reason, places in untimely.items():
             rejects += [(index, reason, UNTIMELY[reason]) for index in indices[places].tolist()]

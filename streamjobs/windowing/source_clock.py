@@ -85,12 +85,20 @@ class SourceClock:
         return None if progress_ms == NO_TIME else start_of(progress_ms, self._step_ms)
 
     def judge(
-        self, events: Events, now_ms: int, written_ms: Callable[[int], int], is_final: bool
+        self,
+        events: Events,
+        now_ms: int,
+        written_ms: Callable[[int], int],
+        is_final: bool,
+        furthest_peer_ms: int = NO_TIME,
     ) -> Verdict:
         """Judge each event by those around it. `written_ms` gives one's Kafka timestamp."""
         config, time, grace_ms = self._config, self.time, self._config.time.grace_ms
         is_future = events.times > now_ms + config.time.max_future_ms
-        indices, judged, events = np.flatnonzero(~is_future), len(events), events.where(~is_future)
+        # A partition with no time of its own has only its peers to show up an unset clock.
+        is_ancient = is_unset(events.times, furthest_peer_ms) & (time.progress_ms == NO_TIME)
+        is_possible, judged = ~(is_future | is_ancient), len(events)
+        indices, events = np.flatnonzero(is_possible), events.where(is_possible)
         known_ms = NO_TIME if time.progress_ms == NO_TIME else time.progress_ms + grace_ms
         belief = Belief(known_ms, time.doubted_ms, time.is_live)
         known, is_stray, time.doubted_ms = trace(events, belief, self._leap_ms, now_ms, is_final)
@@ -113,7 +121,7 @@ class SourceClock:
         untimely: dict[Untimely, Int64s] = {
             "future": np.flatnonzero(is_future[:judged]),
             "late": indices[is_late],
-            "stray": indices[is_stray & ~is_late],
+            "stray": np.append(indices[is_stray & ~is_late], np.flatnonzero(is_ancient[:judged])),
         }
         return Verdict(judged, kept, untimely)
 

@@ -55,6 +55,11 @@ def test_a_wild_time_is_set_aside_and_moves_nothing(tables, wild, place):
     assert clock.time.progress_ms == PAST + 8000
 
 
+def test_a_partitions_only_event_is_a_stray_if_it_is_of_1970_and_its_peers_are_not():
+    verdict = clock_of().judge(events_of([Event("a", 0)]), NOW, lambda _: NOW, False, PAST)
+    assert (verdict.judged, len(verdict.kept), verdict.untimely["stray"].tolist()) == (1, 0, [0])
+
+
 def test_a_leap_is_held_until_the_next_events_settle_it():
     clock = clock_of()
     assert judge(clock, PAST, PAST, PAST, NOW, PAST, is_final=False) == ["ok"] * 3 + ["held"] * 2
