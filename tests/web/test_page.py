@@ -66,11 +66,13 @@ def test_it_does_not_open_on_a_key_that_has_expired(shop, open_page):
     shop.catch_up()
     page = open_page(shop, "?key=harbour")
     expect(page.locator("#keys option").first).to_have_attribute("value", " expired")
-    page.route("**/api/alerts*", lambda route: route.fulfill(json={"firing": None}))
+    alerts = {"firing": None, "resolved": [], "totals": {"alerts": 0, "incidents": 0}}
+    page.route("**/api/alerts*", lambda route: route.fulfill(json=alerts))
     page.goto(page.url.partition("?")[0])
+    expect(page.get_by_text("Reading the job's alerts…")).to_be_visible()
+    alerts["firing"] = []
     expect(rows(page).first).to_be_visible()
     assert "expired" not in page.url
-    expect(page.locator("#alerts-summary")).to_have_text("Reading the job's alerts…")
 
 
 def test_an_alert_of_another_key_fires_grows_and_resolves(shop, open_page):

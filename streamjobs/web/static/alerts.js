@@ -16,6 +16,7 @@ let listing = null;
 const courses = new Map(); // by key
 
 export const incidentLimit = () => listLength("incidents", USUAL_INCIDENTS, MOST_INCIDENTS);
+export const hasAlertsRead = () => listing !== null;
 export const firingIncidents = () => listing?.totals.incidents ?? 0;
 export const alertedKeys = () => listing?.firing.map(({ key }) => key) ?? [];
 

@@ -1,20 +1,20 @@
 // What is asked of the worker, how often, and what pausing stops.
 
-import { alertedKeys, firingIncidents, incidentLimit, keysInSight, noteAlerts, noteCourses } from "./alerts.js";
+import { alertedKeys, firingIncidents, hasAlertsRead, incidentLimit, keysInSight, noteAlerts, noteCourses } from "./alerts.js";
 import { Refusal, get } from "./api.js";
 import { $, element, show } from "./dom.js";
 import { noteAsking, notePause, noteRefusal, noteStatus, showHealth } from "./health.js";
 import { Poller } from "./poller.js";
-import { control, followView, setDefaultEmit } from "./view.js";
+import { control, followView, setDefaultEmit, view } from "./view.js";
 import { refreshWindow } from "./window.js";
 
 const REFRESH_MS = 1000;
 const JOB_REFRESH_MS = 3000;
 const LONGEST_REST_MS = 30_000;
+const ALERTS_WAIT_MS = 5000;
 const STATUS_TIMEOUT_MS = 8000;
 
 let job = null;
-let hasOpened = false;
 let isPaused = false;
 
 const isLive = () => !isPaused && !document.hidden;
@@ -35,6 +35,7 @@ function showTitle() {
 }
 
 async function refreshJob(signal) {
+  const isFirst = !job;
   job = await get("job", {}, signal);
   show($("job"), job.name);
   showTitle();
@@ -43,10 +44,7 @@ async function refreshJob(signal) {
   control("min_support").placeholder = job.min_support;
   control("weights").placeholder = job.weights.join(", ");
   setDefaultEmit(job.query_emit);
-  if (hasOpened) return;
-  await refreshAlerts(signal); // first, so that the page opens on the key of the most urgent
-  hasOpened = true;
-  pollers.window.wake();
+  if (isFirst) for (const poller of [pollers.alerts, pollers.window]) poller.wake();
 }
 
 async function refreshStatus(signal) {
@@ -65,7 +63,9 @@ async function refreshStatus(signal) {
 async function refreshAlerts(signal) {
   if (!job) return;
   if (!job.emit.includes("alerts")) return void ($("alerts-card").hidden = true);
+  const hadRead = hasAlertsRead();
   if (noteAlerts(await get("alerts", { limit: incidentLimit() }, signal))) pollers.courses.wake();
+  if (!hadRead) pollers.window.wake();
   showTitle();
 }
 
@@ -74,7 +74,10 @@ async function refreshCourses(signal) {
 }
 
 async function refreshKey(signal) {
-  if (!hasOpened) return;
+  if (!job) return;
+  // So that the page opens on the key of the most urgent incident.
+  const awaitsAlerts = job.emit.includes("alerts") && !hasAlertsRead() && performance.now() < ALERTS_WAIT_MS;
+  if (awaitsAlerts && job.keyed && view().key === undefined) return;
   const wasBusy = await refreshWindow(job, [...alertedKeys(), ...job.keys], isPaused, signal);
   if (wasBusy && isPaused) setTimeout(() => pollers.window.wake(), REFRESH_MS);
 }
