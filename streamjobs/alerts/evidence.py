@@ -213,7 +213,10 @@ class Scene:
             unknown_days = seasons.today - self.memory.day(firing.batch, self.rules.calendar)
         profiles = seasons.profiles(asked.kind, sets, asked.outcome, asked.without, unknown_days)
         if asked.kind == "outcome":
-            return traffic * profiles[:, -1:], profiles[:, : len(spans)].copy()
+            expected = traffic * profiles[:, -1:]
+            return expected, np.maximum(
+                profiles[:, : len(spans)], 1 + profiles[:, -2:-1] * expected
+            )
         levels = profiles.take(seasons.places(self.batch - np.arange(spans[-1])), axis=1)
         return lately.during(levels, spans), profiles[:, : len(spans)].copy()
 

@@ -16,6 +16,7 @@ UNSEEN = 1.0  # events that any set is taken to have had
 STEADIEST = 0.6  # the least dispersion that a week of days can vouch for, and only for drops
 DROP_DOUBT = 5.0  # a few days understate how low a set can go: by this over their number
 OUTCOME_TRIM = 5  # likewise, and out of a failure rate too
+SWING = 0.25  # of the overall failure rate's variance among days, which every set is allowed
 CHANCE_SIGMAS = 2.0  # what is within so many standard deviations is no burst
 TRIM = 10  # one day in so many, the worst, is left out of a dispersion
 SETS_A_CALL = 512
@@ -26,7 +27,8 @@ class Seasons:
     """The complete days before `today`. Everything here follows from them, so none of it is state.
 
     A set's *profile* is its dispersion for each span, and then its level in each slot of
-    yesterday and today: a count in each batch or, of an outcome, a rate.
+    yesterday and today, as a count in each batch. An outcome has two numbers in their place: the
+    relative variance of the overall rate from day to day, and the set's own rate.
     """
 
     def __init__(self, memory: Memory, calendar: Calendar, today: int, spans: Int64s) -> None:
@@ -99,7 +101,9 @@ class Seasons:
                 for each in (counts, traffic)
             )
             rates = (failed + PRIOR_EVENTS * overall) / (seen + PRIOR_EVENTS)
-            past, levels = traffic * rates[:, None], np.repeat(rates[:, None], 2 * slots, axis=1)
+            daily = np.sort(failures / np.maximum(everything, 1))[: days - days // TRIM]
+            swing = np.full(len(sets), SWING * daily.var() / max(daily.mean(), overall) ** 2)
+            past, levels = traffic * rates[:, None], np.stack([swing, rates], axis=1)
         else:
             floors = np.maximum((counts.sum(axis=1) + UNSEEN) / size, self._blur)
             by_day = counts.reshape(len(sets), days, slots)

@@ -200,7 +200,7 @@ def _merge(
             slots[slot], places[slot] = code, rows
             new_lengths[rows], new_when[rows] = end - written, when[row]
             rows, written = rows + 1, end
-        for column in range(COLUMNS):
+        for column in range(sums.shape[1]):
             new_sums[places[slot], column] += sums[row, column]
     return (
         new_lengths[:rows].copy(),

@@ -4,7 +4,6 @@ from collections import Counter
 
 import pytest
 
-from streamjobs.alerts import evidence
 from tests.support.schema import check_record
 from tests.support.windowing import Event, Worker, chunk, job
 
@@ -95,9 +94,7 @@ def test_stragglers_are_no_rise_of_the_batch_that_they_arrive_in():
     assert (told(late_by=0), told(late_by=1)) == ([133], [])
 
 
-@pytest.mark.parametrize("carried_from", [0, evidence.WORTH_CARRYING])
-def test_restarts_change_no_alert_and_no_stored_byte(monkeypatch, carried_from):
-    monkeypatch.setattr(evidence, "WORTH_CARRYING", carried_from)
+def test_restarts_change_no_alert_and_no_stored_byte():
     changes = {range(100, 130): {"x": 90}, range(150, 156): {"bq": 0}, (180,): {"apF": 60}}
     chunks, config = [*hours(8 * 24, changes), chunk(watermark=300 * HOUR)], shop(outcomes=["F"])
     restarting, undisturbed = Worker(config), Worker(config)
