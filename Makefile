@@ -17,7 +17,7 @@ test: lint ## Run lint, types and all tests
 
 kernels: setup ## Run the mining tests with every index checked, and a few with the JIT off
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/mining --seeds 5 -k "not memory"
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/windowing -k "wild or nothing_but_the_chunk_log"
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/alerts tests/windowing -k "alerts or nothing_but_the_chunk_log"
 	NUMBA_DISABLE_JIT=1 $(BIN)/pytest $(INTERPRETED) --seeds 1
 
 broker: .venv/runtime ## Serve Apache Kafka on 127.0.0.1:9092; needs Java 17 and Maven

@@ -16,7 +16,7 @@ from streamjobs.alerts.alert import Alert, Items, Point
 from streamjobs.alerts.evidence import NO_OUTCOME, Evidence, Question, Scene
 from streamjobs.alerts.incident import Echo, Incident, Norm, join
 from streamjobs.alerts.memory import DAY_MS, RECENT_BATCHES, Memory
-from streamjobs.alerts.rules import Rules
+from streamjobs.alerts.rules import AlertRules
 from streamjobs.alerts.search import Finding, Search, set_of
 from streamjobs.alerts.sets import as_sets
 from streamjobs.mining.miner import Miner
@@ -56,7 +56,7 @@ class Detector:
     """One step of one key, whose memory, if it has one, already holds the step's batch."""
 
     def __init__(
-        self, rules: Rules, step: Step, memory: Memory | None, incidents: Sequence[Incident]
+        self, rules: AlertRules, step: Step, memory: Memory | None, incidents: Sequence[Incident]
     ) -> None:
         self._rules, self._config, self._step = rules, rules.config, step
         self._scene = memory and Scene(rules, memory)

@@ -8,12 +8,12 @@ import numpy as np
 from streamjobs.alerts import lately
 from streamjobs.alerts.incident import Incident, Norm
 from streamjobs.alerts.memory import HOUR_MS, Memory
-from streamjobs.alerts.rules import VIGIL_MS, Rules
+from streamjobs.alerts.rules import VIGIL_MS, AlertRules
 from streamjobs.alerts.running import WIDTH, RunningCounts
 from streamjobs.alerts.seasons import PRIOR_EVENTS, UNSEEN, Seasons
 from streamjobs.alerts.sets import EVERYTHING, NO_SETS, having, joined, tally
 from streamjobs.alerts.surprise import likelihood_ratio, scores
-from streamjobs.alerts.table import BLUR, COUNT, NOISE, Table
+from streamjobs.alerts.table import BLUR, COUNT, NOISE, CountedTable
 from streamjobs.events import Mask
 from streamjobs.mining.native.jit import Floats, Int64s
 
@@ -62,13 +62,13 @@ class Silence(NamedTuple):
 class Scene:
     """A key's memory at its newest batch."""
 
-    def __init__(self, rules: Rules, memory: Memory) -> None:
+    def __init__(self, rules: AlertRules, memory: Memory) -> None:
         self.rules, self.memory, self.batch = rules, memory, memory.status.newest
         self.seasons = _seasons(rules, memory)
         self._depth = self.batch + 1 - memory.status.first
         if self.seasons:
             self._depth = min(self._depth, int(rules.spans[-1]))
-        self._tables: dict[bytes, Table] = {}
+        self._tables: dict[bytes, CountedTable] = {}
         self._running: RunningCounts | None = None
         if memory.recent_words >= WORTH_CARRYING:
             self._running = memory.running = memory.running or RunningCounts()
@@ -76,7 +76,7 @@ class Scene:
         else:
             memory.running = None
 
-    def newest(self, batches: int, without: Int64s = NO_SETS) -> Table:
+    def newest(self, batches: int, without: Int64s = NO_SETS) -> CountedTable:
         table = self.memory.since(self.batch + 1 - batches)
         kept = table.when > self.batch - batches
         return table.where(kept & ~having(table, without) if len(without) else kept)
@@ -187,7 +187,7 @@ class Scene:
         table = self._recent(without)
         return tally(table, sets, self.batch - table.when, self._depth, NOISE + 1)
 
-    def _recent(self, without: Int64s) -> Table:
+    def _recent(self, without: Int64s) -> CountedTable:
         if (name := without.tobytes()) not in self._tables:
             table = self.memory.since(self.batch + 1 - self._depth)
             self._tables[name] = table.where(~having(table, without)) if len(without) else table
@@ -245,7 +245,7 @@ class Scene:
         return share, mean, dispersions * (1 + spans / batches)
 
 
-def _seasons(rules: Rules, memory: Memory) -> Seasons | None:
+def _seasons(rules: AlertRules, memory: Memory) -> Seasons | None:
     if not rules.calendar or (today := memory.day(memory.status.newest, rules.calendar)) < 1:
         return None
     seasons = memory.derived

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from streamjobs.alerts.incident import Echo, Group, Incident
-from streamjobs.alerts.table import BLOCK_PAIRS, COUNT, NOISE, PAIRS, Limits, Table
+from streamjobs.alerts.table import BLOCK_PAIRS, COUNT, NOISE, PAIRS, CountedTable, TableLimits
 from streamjobs.config import JobConfig
 
 HOUR_MS, DAY_MS = 3_600_000, 86_400_000
@@ -23,8 +23,8 @@ BLOCK = 4  # batches
 FOLD_EVERY = 8 * BLOCK
 RECENT_BATCHES, RECENT_WORDS = 60, 160_000
 SAMPLED_AGES = (17, 5, 1)
-BATCH_LIMITS = Limits(items=2048, words=32_768)
-SLOT_LIMITS = Limits(items=512, words=8192)
+BATCH_LIMITS = TableLimits(items=2048, words=32_768)
+SLOT_LIMITS = TableLimits(items=512, words=8192)
 
 _STATUS, _RECENT, _SLOT = b"s", b"r", b"h"
 
@@ -66,7 +66,7 @@ class Status(msgspec.Struct, array_like=True):
 class Memory:
     def __init__(self, entries: Mapping[bytes, bytes]) -> None:
         """From the entries that `changes` gave. With none, `begin` comes next."""
-        self.recent: dict[int, Table] = {}  # by step, the oldest first
+        self.recent: dict[int, CountedTable] = {}  # by step, the oldest first
         self._slots: dict[int, bytes] = {}
         self._changed: set[tuple[bytes, int]] = set()
         self.derived: Any = None  # what was worked out from the complete days, until they change
@@ -83,7 +83,7 @@ class Memory:
         """Start a new memory with this batch."""
         self.status = Status(batch, batch, batch - 1, batch - 1, batch - 1)
 
-    def add(self, batch: int, table: Table, calendar: Calendar | None, needed: int) -> None:
+    def add(self, batch: int, table: CountedTable, calendar: Calendar | None, needed: int) -> None:
         """Take a step, and keep at least `needed` batches. Those that were skipped are empty."""
         status = self.status
         if calendar and any(
@@ -109,16 +109,16 @@ class Memory:
     def recent_words(self) -> int:
         return sum([each.words for each in self.recent.values()])
 
-    def since(self, batch: int) -> Table:
+    def since(self, batch: int) -> CountedTable:
         """The rows that have arrived from this batch on."""
-        return Table.concat([table for step, table in self.recent.items() if step >= batch])
+        return CountedTable.concat([table for step, table in self.recent.items() if step >= batch])
 
-    def sample_before(self, batches: int) -> Table:
+    def sample_before(self, batches: int) -> CountedTable:
         """A few of the steps before the newest batches, some near and some far."""
         older = [
             table for step, table in self.recent.items() if step <= self.status.newest - batches
         ]
-        return Table.concat([older[-age] for age in SAMPLED_AGES if age <= len(older)])
+        return CountedTable.concat([older[-age] for age in SAMPLED_AGES if age <= len(older)])
 
     def day_end(self, batch: int, calendar: Calendar) -> int:
         """The first batch of the next day."""
@@ -132,7 +132,7 @@ class Memory:
     def day(self, batch: int, calendar: Calendar) -> int:
         return (batch // calendar.batches - self.first_slot(calendar)) // calendar.slots
 
-    def slots(self, start: int, stop: int) -> Iterator[Table]:
+    def slots(self, start: int, stop: int) -> Iterator[CountedTable]:
         for slot in range(start, stop):
             if slot in self._slots:
                 yield _decode(zlib.decompress(self._slots[slot]))
@@ -162,7 +162,9 @@ class Memory:
         else:
             table = _with_pairs(table.merged(BLOCK), BLOCK_PAIRS).merged(calendar.batches // BLOCK)
         for slot in np.unique(table.when).tolist():
-            whole = Table.concat([*self.slots(slot, slot + 1), table.where(table.when == slot)])
+            whole = CountedTable.concat(
+                [*self.slots(slot, slot + 1), table.where(table.when == slot)]
+            )
             self._slots[slot] = zlib.compress(_encode(whole.within(SLOT_LIMITS)), 1)
             self._changed.add((_SLOT, slot))
             if self.day(slot * calendar.batches, calendar) < today:
@@ -173,14 +175,14 @@ class Memory:
             self._changed.add((_SLOT, slot))
 
 
-def _with_pairs(table: Table, column: int) -> Table:
+def _with_pairs(table: CountedTable, column: int) -> CountedTable:
     table.sums[:, column] = table.sums[:, COUNT] ** 2 - table.sums[:, NOISE]
     return table
 
 
-def _encode(table: Table) -> bytes:
+def _encode(table: CountedTable) -> bytes:
     return msgspec.msgpack.encode(table.encode())
 
 
-def _decode(encoded: bytes) -> Table:
-    return Table.decode(msgspec.msgpack.decode(encoded, type=list[bytes]))
+def _decode(encoded: bytes) -> CountedTable:
+    return CountedTable.decode(msgspec.msgpack.decode(encoded, type=list[bytes]))

@@ -35,7 +35,7 @@ def afterlife_ms(config: JobConfig) -> int:
     return batches * period_ms + alerts.drops * (VIGIL_MS + patience_of(config) * period_ms)
 
 
-class Rules:
+class AlertRules:
     def __init__(self, config: JobConfig) -> None:
         self.config, self.mining, self.period_ms = (
             config.alerts,

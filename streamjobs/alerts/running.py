@@ -6,7 +6,7 @@ import numpy as np
 
 from streamjobs.alerts.memory import Memory
 from streamjobs.alerts.sets import LONGEST, tally
-from streamjobs.alerts.table import NOISE, Table
+from streamjobs.alerts.table import NOISE, CountedTable
 from streamjobs.mining.native.jit import Floats, Int64s
 
 WIDTH = LONGEST + 1  # with an outcome
@@ -33,7 +33,7 @@ class RunningCounts:
         self._sums[:, :, gap : gap + older.shape[2]] += older
         self._batch = batch
 
-    def sums(self, sets: Int64s, recent: Callable[[], Table]) -> Floats:
+    def sums(self, sets: Int64s, recent: Callable[[], CountedTable]) -> Floats:
         """The counts and their noise, by set and age."""
         names = np.bitwise_xor.reduce(sets, axis=1)
         places = self._names.searchsorted(names)

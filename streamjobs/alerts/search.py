@@ -11,7 +11,7 @@ from streamjobs.alerts.codes import NO_ITEM, codes_of
 from streamjobs.alerts.evidence import NO_OUTCOME, Evidence, Question, Scene
 from streamjobs.alerts.incident import Incident, Norm
 from streamjobs.alerts.sets import EVERYTHING, NO_SETS, as_sets, frequent, having, joined
-from streamjobs.alerts.table import COUNT, Table
+from streamjobs.alerts.table import COUNT, CountedTable
 from streamjobs.events import Mask
 from streamjobs.mining.native.jit import Floats, Int64s
 
@@ -39,7 +39,7 @@ class _Line(NamedTuple):
 
     asked: Question
     outcome: str | None
-    source: Table  # where the sets were found
+    source: CountedTable  # where the sets were found
     sets: Int64s
     scales: Floats | None = None  # by which the score of each is divided
 
@@ -171,7 +171,7 @@ class Search:
             sets = np.vstack([EVERYTHING, sets]) if rules.period_ms else sets
             yield _Line(Question("drop"), None, usual, sets)
 
-    def _frequent(self, table: Table, outcome: Int64s = NO_OUTCOME) -> Int64s:
+    def _frequent(self, table: CountedTable, outcome: Int64s = NO_OUTCOME) -> Int64s:
         rules = self._rules
         least, excluded = (
             rules.least_count(table.sums[:, COUNT].sum()),
@@ -294,7 +294,7 @@ def _change(evidence: Evidence, span: int) -> Floats:
     return evidence.observed[:, span] - evidence.expected[:, span]
 
 
-def _examples(table: Table) -> tuple[Items, ...]:
+def _examples(table: CountedTable) -> tuple[Items, ...]:
     """Its commonest rows."""
     table = table._replace(when=table.when * 0).merged()
     ends, chosen = table.lengths.cumsum(), np.argsort(-table.sums[:, COUNT], kind="stable")

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamjobs.alerts.memory import BLOCK, DAYS, Calendar, Memory
 from streamjobs.alerts.sets import EVERYTHING, having, joined, tally
-from streamjobs.alerts.table import BLOCK_PAIRS, BLUR, COUNT, NOISE, PAIRS, Table
+from streamjobs.alerts.table import BLOCK_PAIRS, BLUR, COUNT, NOISE, PAIRS, CountedTable
 from streamjobs.mining.native.jit import Floats, Int64s, kernel, subroutine
 
 WEEK = 7
@@ -36,7 +36,7 @@ class Seasons:
         self.end = memory.day_end(memory.status.newest, calendar)
         self._days = min(today, DAYS)
         self._start = memory.first_slot(calendar) + (today - self._days) * calendar.slots
-        table = Table.concat(
+        table = CountedTable.concat(
             [*memory.slots(self._start, self._start + self._days * calendar.slots)]
         )
         blur = np.bincount(table.when - self._start, table.sums[:, BLUR], 1)
@@ -45,7 +45,7 @@ class Seasons:
         bursts = _bursts(table.sums, PAIRS, batches), _bursts(table.sums, BLOCK_PAIRS, blocks)
         self.table = table._replace(sums=np.stack([table.sums[:, COUNT], *bursts], axis=1))
         self._profiles: dict[tuple[object, ...], dict[int, Floats]] = {}
-        self._usual: tuple[int, Table, Int64s] | None = None
+        self._usual: tuple[int, CountedTable, Int64s] | None = None
 
     def places(self, batches: Int64s) -> Int64s:
         """Where in a profile the levels of these batches are. Other days borrow the nearest's."""
@@ -53,7 +53,9 @@ class Seasons:
         since = batches // self._calendar.batches - self._start - (self._days - 1) * slots
         return len(self._spans) + since % slots + slots * (since >= slots)
 
-    def usual(self, batch: int, mine: Callable[[Table], Int64s]) -> tuple[Table, Int64s]:
+    def usual(
+        self, batch: int, mine: Callable[[CountedTable], Int64s]
+    ) -> tuple[CountedTable, Int64s]:
         """The last week's rows at this time of day and just before, and their sets."""
         calendar, slot = self._calendar, batch // self._calendar.batches
         if not self._usual or self._usual[0] != slot:
@@ -81,7 +83,9 @@ class Seasons:
                 known.update(zip([names[place] for place in some], learnt, strict=True))
         return np.array([known[name] for name in names])
 
-    def _learn(self, kind: str, table: Table, sets: Int64s, outcome: Int64s, days: int) -> Floats:
+    def _learn(
+        self, kind: str, table: CountedTable, sets: Int64s, outcome: Int64s, days: int
+    ) -> Floats:
         batches, slots = self._calendar
         bins, size = table.when - self._start, days * slots
         left_out = days // (OUTCOME_TRIM if kind == "outcome" else TRIM)

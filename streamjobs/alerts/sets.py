@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamjobs.alerts.codes import NO_ITEM, new_slots, slot_of
-from streamjobs.alerts.table import COUNT, Table
+from streamjobs.alerts.table import COUNT, CountedTable
 from streamjobs.events import Mask
 from streamjobs.mining.native.intrinsics import lowest_bit
 from streamjobs.mining.native.jit import Floats, Int64s, inline, kernel
@@ -30,17 +30,17 @@ def joined(sets: Int64s, codes: Int64s) -> Int64s:
     return np.hstack([np.tile(codes, (len(sets), 1)), sets]) if len(codes) else sets
 
 
-def having(table: Table, sets: Int64s) -> Mask:
+def having(table: CountedTable, sets: Int64s) -> Mask:
     """The rows that have all of any of the sets."""
     return _having(*_index(table.lengths, table.items, sets), len(table.lengths))
 
 
-def tally(table: Table, sets: Int64s, bins: Int64s, size: int, columns: int = 1) -> Floats:
+def tally(table: CountedTable, sets: Int64s, bins: Int64s, size: int, columns: int = 1) -> Floats:
     """The first columns of `sums`, by column, set and bin. Rows outside the bins are left out."""
     return _tally(*_index(table.lengths, table.items, sets), bins, table.sums, size, columns)
 
 
-def frequent(table: Table, least: float, most: int, excluded: Int64s) -> Int64s:
+def frequent(table: CountedTable, least: float, most: int, excluded: Int64s) -> Int64s:
     """The sets with a count of `least`, which is doubled until they are no more than `most`."""
     while True:
         sets = _frequent(table.lengths, table.items, table.sums, least, most, excluded)

@@ -11,7 +11,7 @@ from streamjobs.events import Mask
 from streamjobs.mining.native.jit import Bytes, Floats, Int64s, kernel
 from streamjobs.mining.store.rows import Rows
 
-# The columns of `Table.sums`. Each can be added up over rows.
+# The columns of `CountedTable.sums`. Each can be added up over rows.
 COUNT = 0
 NOISE = 1  # the variance of the count by chance alone; above the count where events were sampled
 BLUR = 2  # on a row of its own: how often a set may have occurred and been left out
@@ -24,12 +24,12 @@ SAMPLED_ROWS = 8  # a count is taken for a sampling rate only if so many rows ha
 SAMPLED_SHARE = 0.02  # and they hold this much of their batch
 
 
-class Limits(NamedTuple):
+class TableLimits(NamedTuple):
     items: int  # distinct ones
     words: int
 
 
-class Table(NamedTuple):
+class CountedTable(NamedTuple):
     """Rows of item codes. No row has an item twice."""
 
     lengths: Int64s
@@ -39,7 +39,7 @@ class Table(NamedTuple):
     glossaries: tuple[bytes, ...]  # each a MessagePack list of some codes, and of their items
 
     @classmethod
-    def of(cls, rows: Rows, counts: Int64s, when: Int64s, limits: Limits) -> "Table":
+    def of(cls, rows: Rows, counts: Int64s, when: Int64s, limits: TableLimits) -> "CountedTable":
         sums = np.zeros((len(rows), COLUMNS))
         sums[:, COUNT] = weights = counts.astype(np.float64)
         sums[:, NOISE] = weights * _sampling_rates(counts)
@@ -51,7 +51,7 @@ class Table(NamedTuple):
         return table.merged()._thinned(limits.words, blur)
 
     @classmethod
-    def concat(cls, tables: Sequence["Table"]) -> "Table":
+    def concat(cls, tables: Sequence["CountedTable"]) -> "CountedTable":
         if len(tables) < 2:
             return tables[0] if tables else EMPTY
         lengths, items, when, sums, glossaries = zip(*tables, strict=True)
@@ -64,7 +64,7 @@ class Table(NamedTuple):
         )
 
     @classmethod
-    def decode(cls, packed: Sequence[bytes]) -> "Table":
+    def decode(cls, packed: Sequence[bytes]) -> "CountedTable":
         lengths, items, when = (np.frombuffer(bytearray(part), np.int64) for part in packed[:3])
         sums = np.frombuffer(bytearray(packed[3])).reshape(-1, COLUMNS)
         return cls(lengths, items, when, sums, tuple(packed[4:]))
@@ -76,16 +76,18 @@ class Table(NamedTuple):
     def words(self) -> int:
         return len(self.items) + ROW_WORDS * len(self.lengths)
 
-    def where(self, kept: Mask) -> "Table":
+    def where(self, kept: Mask) -> "CountedTable":
         items = self.items[np.repeat(kept, self.lengths)]
-        return Table(self.lengths[kept], items, self.when[kept], self.sums[kept], self.glossaries)
+        return CountedTable(
+            self.lengths[kept], items, self.when[kept], self.sums[kept], self.glossaries
+        )
 
-    def merged(self, every: int = 1) -> "Table":
+    def merged(self, every: int = 1) -> "CountedTable":
         """One row for the equal ones of each run of so many `when`, which numbers the runs."""
         merged = _merge(self.lengths, self.items, self.when // every, self.sums)
-        return Table(*merged, self.glossaries)
+        return CountedTable(*merged, self.glossaries)
 
-    def within(self, limits: Limits) -> "Table":
+    def within(self, limits: TableLimits) -> "CountedTable":
         """Without its rarest items and then with a sample of its rarest rows, as far as needed."""
         codes, places, totals = self.item_counts()
         kept, blur = _commonest(totals, limits.items)
@@ -110,7 +112,7 @@ class Table(NamedTuple):
             known.update(zip(np.frombuffer(packed, np.int64).tolist(), names, strict=True))
         return [str(known[code]) for code in wanted]
 
-    def _thinned(self, words: int, blur: float) -> "Table":
+    def _thinned(self, words: int, blur: float) -> "CountedTable":
         """A systematic sample in which every set keeps its count, on average."""
         table = self
         if self.words > words:
@@ -128,12 +130,14 @@ class Table(NamedTuple):
             return table
         sums = np.zeros((1, COLUMNS))
         sums[0, BLUR] = blur
-        note = Table(np.zeros(1, np.int64), EMPTY.items, self.when.max(keepdims=True), sums, ())
-        return Table.concat([table, note])
+        note = CountedTable(
+            np.zeros(1, np.int64), EMPTY.items, self.when.max(keepdims=True), sums, ()
+        )
+        return CountedTable.concat([table, note])
 
 
 _NONE = np.zeros(0, np.int64)
-EMPTY = Table(_NONE, _NONE, _NONE, np.zeros((0, COLUMNS)), ())
+EMPTY = CountedTable(_NONE, _NONE, _NONE, np.zeros((0, COLUMNS)), ())
 
 _decode_glossary = msgspec.msgpack.Decoder(tuple[bytes, list[str | int]]).decode
 

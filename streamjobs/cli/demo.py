@@ -64,7 +64,9 @@ def demo(slides: int | None, output: str, pace: float, seed: int, port: int) -> 
         asyncio.run(_run(config, show, islice(shop.batches(seed), slides), pace))
 
 
-async def _run(config: JobConfig, show: Show, batches: Iterable[shop.Batch], pace_s: float) -> None:
+async def _run(
+    config: JobConfig, show: Show, batches: Iterable[shop.ShopBatch], pace_s: float
+) -> None:
     stop = stop_on_signals()
     worker = await start_worker(config, embedded=True)
     click.echo(f"Live page: http://{config.http.host}:{config.http.port}/", err=True)
@@ -82,7 +84,7 @@ async def _run(config: JobConfig, show: Show, batches: Iterable[shop.Batch], pac
         await showing
 
 
-async def _send(batches: Iterable[shop.Batch], worker: Worker, pace_s: float) -> None:
+async def _send(batches: Iterable[shop.ShopBatch], worker: Worker, pace_s: float) -> None:
     """Waits for each slide, since the broker would drop baskets that ran far ahead.
 
     One partition fixes the order, so a seed always gives the same slides.

@@ -5,7 +5,7 @@ from itertools import count
 from math import cos, tau
 from random import Random
 
-Batch = list[list[str]]
+ShopBatch = list[list[str]]
 
 BATCH_SIZE = 500
 YEAR_BATCHES = 120
@@ -32,7 +32,7 @@ POWER_CUT_SHARE = 0.08
 POWER_CUT_BATCHES = range(15, 21)  # of each half year, counted from 1 as slides are
 
 
-def batches(seed: int) -> Iterator[Batch]:
+def batches(seed: int) -> Iterator[ShopBatch]:
     random = Random(seed)
     for number in count(1):
         yield [_basket(random, number) for _ in range(BATCH_SIZE)]

@@ -10,10 +10,10 @@ from rich.table import Table
 from rich.text import Text
 
 from streamjobs.cli import printable
-from streamjobs.formats.export import Itemset
+from streamjobs.formats.export import ItemsetLike
 
 
-def strongest(itemsets: Iterable[Itemset], limit: int) -> list[Itemset]:
+def strongest(itemsets: Iterable[ItemsetLike], limit: int) -> list[ItemsetLike]:
     return nsmallest(limit, itemsets, key=lambda each: (-each.support, each.items))
 
 
@@ -34,7 +34,7 @@ def itemsets_heading(total: int, kind: str, threshold: float, truncated: bool) -
     return f"{total:,} {things} with support of {_decimal(threshold)} or more{raised}"
 
 
-def itemset_table(itemsets: Iterable[Itemset], weight: float, title: str = "") -> Table:
+def itemset_table(itemsets: Iterable[ItemsetLike], weight: float, title: str = "") -> Table:
     """The sets in the order given. `weight` is the window's, for their share of it."""
     table = plain_table(title, ["items"], ["count", "support", "ratio"])
     for itemset in itemsets:
@@ -43,9 +43,9 @@ def itemset_table(itemsets: Iterable[Itemset], weight: float, title: str = "") -
 
 
 def changes_table(
-    added: Sequence[Itemset],
-    updated: Sequence[Itemset],
-    removed: Sequence[Itemset],
+    added: Sequence[ItemsetLike],
+    updated: Sequence[ItemsetLike],
+    removed: Sequence[ItemsetLike],
     limit: int,
     title: str = "",
 ) -> Table:
@@ -97,7 +97,7 @@ def plain_table(title: str, texts: Sequence[str], numbers: Sequence[str]) -> Tab
     return table
 
 
-def _cells(itemset: Itemset) -> tuple[Text, str, str]:
+def _cells(itemset: ItemsetLike) -> tuple[Text, str, str]:
     return _items(itemset.items), f"{itemset.count:,}", _decimal(itemset.support)
 
 

@@ -13,7 +13,7 @@ COLUMNS = ("items", "length", "count", "support")
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-class Itemset(Protocol):
+class ItemsetLike(Protocol):
     @property
     def items(self) -> Sequence[str]: ...
     @property
@@ -30,7 +30,7 @@ class CsvExport:
         self._writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
         self._writer.writerow([*leading, *COLUMNS])
 
-    def write(self, itemsets: Iterable[Itemset], *leading: object) -> None:
+    def write(self, itemsets: Iterable[ItemsetLike], *leading: object) -> None:
         cells = [inert(cell) if isinstance(cell, str) else cell for cell in leading]
         self._writer.writerows(
             [*cells, _items_cell(each.items), len(each.items), each.count, each.support]
@@ -49,7 +49,7 @@ def _items_cell(items: Sequence[str]) -> str:
     return msgspec.json.encode(items).decode()
 
 
-def to_dataframe(itemsets: Iterable[Itemset]) -> Any:
+def to_dataframe(itemsets: Iterable[ItemsetLike]) -> Any:
     """A `pandas.DataFrame` by falling support, whose `items` are tuples."""
     try:
         import pandas

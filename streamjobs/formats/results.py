@@ -16,7 +16,7 @@ from streamjobs.mining.itemset import Rule as Rule
 VERSION = 1
 
 Key = str | None  # None is the global window
-Decoded = TypeVar("Decoded")
+Parsed = TypeVar("Parsed")
 
 
 class Window(Struct, frozen=True, gc=False):
@@ -80,13 +80,13 @@ class Alert(alert.Alert, frozen=True, tag_field="type", tag="alert"):
 
 
 SlideResult = Frequent | Changes | Snapshot | Rules
-Record = SlideResult | Alert
-RECORD_TYPES: dict[object, type[Record]] = {
-    kind.__struct_config__.tag: kind for kind in get_args(Record)
+OutputRecord = SlideResult | Alert
+RECORD_TYPES: dict[object, type[OutputRecord]] = {
+    kind.__struct_config__.tag: kind for kind in get_args(OutputRecord)
 }
 
 
-def decode(value: bytes) -> Record | None:
+def decode(value: bytes) -> OutputRecord | None:
     """The record in a Kafka message, or None if it is of a type that a later release added."""
     header = parse(value, Header)
     if header.type not in RECORD_TYPES:
@@ -96,7 +96,7 @@ def decode(value: bytes) -> Record | None:
     return parse(value, RECORD_TYPES[header.type])
 
 
-def parse(value: bytes, kind: type[Decoded]) -> Decoded:
+def parse(value: bytes, kind: type[Parsed]) -> Parsed:
     """A record is a map, and no MessagePack map starts with a brace: that tells the format."""
     try:
         if value.startswith(b"{"):

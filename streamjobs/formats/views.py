@@ -14,7 +14,7 @@ from streamjobs.formats.results import (
     Items,
     Itemset,
     Key,
-    Record,
+    OutputRecord,
     Rules,
     SlideResult,
     Snapshot,
@@ -55,7 +55,7 @@ class Views:
         self.waiting: dict[Key, Gap] = {}  # keys that are missing from `closed` since a gap
         self._parts = Parts[SlideResult]()
 
-    def apply(self, record: Record) -> list[Record | Gap]:
+    def apply(self, record: OutputRecord) -> list[OutputRecord | Gap]:
         """Take a topic's next record, and return what there is to tell now."""
         if isinstance(record, Alert):
             self._apply_alert(record)
@@ -78,13 +78,15 @@ class Views:
             case Rules():
                 return _replace(self.rules, whole)
 
-    def _restart(self, record: Snapshot | Changes, itemsets: list[Itemset]) -> list[Record | Gap]:
+    def _restart(
+        self, record: Snapshot | Changes, itemsets: list[Itemset]
+    ) -> list[OutputRecord | Gap]:
         """A snapshot, or a change from an empty window, has every closed set and needs no past."""
         events = self._supersede(record)
         self._show(record, {itemset.items: itemset for itemset in itemsets})
         return events
 
-    def _supersede(self, record: Snapshot | Changes) -> list[Record | Gap]:
+    def _supersede(self, record: Snapshot | Changes) -> list[OutputRecord | Gap]:
         """The events of a record that settles the key's closed sets, whatever came before."""
         view = self.closed.get(record.key)
         self.waiting.pop(record.key, None)
@@ -93,7 +95,7 @@ class Views:
             return [Gap(record.key, view.slide, record.slide), record]
         return [record]
 
-    def _advance(self, changes: Changes) -> list[Record | Gap]:
+    def _advance(self, changes: Changes) -> list[OutputRecord | Gap]:
         if changes.key in self.waiting:
             return []
         view = self.closed.get(changes.key)
@@ -137,7 +139,7 @@ def _ends_its_key(result: SlideResult) -> bool:
     return result.key is not None and not result.window.transactions
 
 
-def _replace(latest: dict[Key, Restated], result: Restated) -> list[Record | Gap]:
+def _replace(latest: dict[Key, Restated], result: Restated) -> list[OutputRecord | Gap]:
     last, latest[result.key] = latest.get(result.key), result
     if _ends_its_key(result):
         del latest[result.key]

@@ -10,7 +10,7 @@ from threading import Lock
 from typing import Any, NamedTuple, Self
 
 from streamjobs.config import JobConfig, OutputConfig, duration_ms
-from streamjobs.formats.results import Alert, Frequent, Identity, Key, Record, Rules, decode
+from streamjobs.formats.results import Alert, Frequent, Identity, Key, OutputRecord, Rules, decode
 from streamjobs.formats.views import ClosedView, Gap, Views
 from streamjobs.kafka.feed import FETCH_TIMEOUT_S, Feed
 from streamjobs.mining.options import Output
@@ -21,7 +21,7 @@ class CaughtUp:
     """The views now hold all that was committed when the subscriber joined. Comes once."""
 
 
-Event = Record | Gap | CaughtUp
+Event = OutputRecord | Gap | CaughtUp
 
 
 class _Job(NamedTuple):

@@ -22,7 +22,7 @@ class Entry(Struct, gc=False):
     published_at: int
 
 
-class Incident(Struct, gc=False):
+class ListedIncident(Struct, gc=False):
     id: str
     key: Key
     severity: str
@@ -32,8 +32,8 @@ class Incident(Struct, gc=False):
 
 
 class Listing(NamedTuple):
-    firing: list[Incident]  # pages first, then the newest first
-    resolved: list[Incident]  # the last to end first
+    firing: list[ListedIncident]  # pages first, then the newest first
+    resolved: list[ListedIncident]  # the last to end first
     alerts: int  # that are firing
     pages: int  # among the firing incidents
     is_complete: bool
@@ -86,7 +86,7 @@ def _urgency(entry: Entry) -> tuple[bool, int]:
     return entry.record.severity == "page", entry.started_at or 0
 
 
-def _grouped(entries: Iterable[Entry]) -> list[Incident]:
+def _grouped(entries: Iterable[Entry]) -> list[ListedIncident]:
     """In the order of their first entries. A record without an incident is one by itself."""
     groups: dict[tuple[Key, str], list[Entry]] = defaultdict(list)
     for entry in entries:
@@ -95,8 +95,8 @@ def _grouped(entries: Iterable[Entry]) -> list[Incident]:
     return [_incident(key, name, group) for (key, name), group in groups.items()]
 
 
-def _incident(key: Key, name: str, entries: list[Entry]) -> Incident:
+def _incident(key: Key, name: str, entries: list[Entry]) -> ListedIncident:
     entries.sort(key=lambda e: (e.record.severity == "page", e.record.score), reverse=True)
     started_at = min(filter(None, (entry.started_at for entry in entries)), default=None)
     ended_at = max(filter(None, (entry.ended_at for entry in entries)), default=None)
-    return Incident(name, key, entries[0].record.severity, started_at, ended_at, entries)
+    return ListedIncident(name, key, entries[0].record.severity, started_at, ended_at, entries)

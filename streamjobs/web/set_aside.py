@@ -14,7 +14,7 @@ from streamjobs.kafka.dead_letters import CONNECT
 MAX_LETTERS = 1000
 
 
-class Reason(Struct):
+class ReasonCount(Struct):
     reason: str
     count: int
     last_at: int
@@ -32,7 +32,7 @@ class SetAside:
 
     def __init__(self) -> None:
         self._letters: list[_Letter] = []
-        self.reasons: list[Reason] = []
+        self.reasons: list[ReasonCount] = []
         self.is_complete = True
 
     def add(self, messages: Iterable[Message], seen_at: int | None) -> None:
@@ -45,7 +45,7 @@ class SetAside:
         counts = Counter(letter.reason for letter in self._letters)
         lasts = {letter.reason: letter for letter in reversed(self._letters)}
         self.reasons = [
-            Reason(reason, count, lasts[reason].at, lasts[reason].detail)
+            ReasonCount(reason, count, lasts[reason].at, lasts[reason].detail)
             for reason, count in counts.items()
         ]
 

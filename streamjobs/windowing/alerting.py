@@ -5,8 +5,8 @@ import numpy as np
 from streamjobs.alerts.alert import Alert
 from streamjobs.alerts.detector import Detector, Step
 from streamjobs.alerts.memory import BATCH_LIMITS, DAY_MS, DAYS, Memory
-from streamjobs.alerts.rules import Rules
-from streamjobs.alerts.table import EMPTY, Table
+from streamjobs.alerts.rules import AlertRules
+from streamjobs.alerts.table import EMPTY, CountedTable
 from streamjobs.config import JobConfig
 from streamjobs.events import END_OF_TIME, Events, Int64s, Key
 from streamjobs.mining.miner import Miner
@@ -20,7 +20,7 @@ FORGOTTEN_AFTER_MS = DAYS * DAY_MS // 3
 
 class Alerting:
     def __init__(self, config: JobConfig, batching: Batching, logs: KeyStore) -> None:
-        self._rules, self._batching, self._logs = Rules(config), batching, logs
+        self._rules, self._batching, self._logs = AlertRules(config), batching, logs
         self._job, self._period_ms = config.name, config.batch.period_ms
         self._needs_memory = config.alerts.needs_memory
 
@@ -80,5 +80,7 @@ class Alerting:
 
     def _add(self, memory: Memory, batch: int, events: Events, when: Int64s) -> None:
         when = np.minimum(when, batch)
-        table = Table.of(events.rows, events.repeats, when, BATCH_LIMITS) if events else EMPTY
+        table = (
+            CountedTable.of(events.rows, events.repeats, when, BATCH_LIMITS) if events else EMPTY
+        )
         memory.add(batch, table, self._rules.calendar, self._rules.kept_batches)

@@ -10,13 +10,13 @@ import pytest
 from streamjobs.alerts.codes import codes_of
 from streamjobs.alerts.sets import as_sets, frequent, tally
 from streamjobs.alerts.surprise import scores
-from streamjobs.alerts.table import BLUR, Limits, Table
+from streamjobs.alerts.table import BLUR, CountedTable, TableLimits
 from streamjobs.mining.store.rows import Rows
 
 
 def table_of(rows, items=1000, words=10**6):
     ones = np.ones(len(rows), np.int64)
-    return Table.of(Rows.of(rows), ones, ones * 0, Limits(items, words))
+    return CountedTable.of(Rows.of(rows), ones, ones * 0, TableLimits(items, words))
 
 
 def counts_in(table, sets):

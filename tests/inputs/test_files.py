@@ -150,7 +150,7 @@ def test_a_decimal_comma_is_refused_until_it_is_declared(file):
         ("a,b;c\nc,a;b\n", {}, "--delimiter"),
         ("", {}, "no records"),
         ("order,item\n", ORDER_LINES, "no records"),
-        (gzip.compress(LONG.encode())[:-12], ORDER_LINES, "cut short"),
+        (gzip.compress(LONG.encode(), mtime=0)[:-12], ORDER_LINES, "cut short"),
     ],
 )
 def test_a_csv_that_cannot_be_read_for_sure_gets_a_reason(file, text, settings, complaint):
