@@ -12,6 +12,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from benchmarks import datasets, report
+from benchmarks.pandas_pyfim import BUDGET
 from benchmarks.peer import timed
 from streamjobs.config import InputConfig
 from streamjobs.inputs.messages.decoder import MessageDecoder
@@ -101,6 +102,7 @@ def whole_process(count):
         folder = Path(name)
         path = order_lines(folder, count)
         mine = "streamjobs", "mine", path, "--config", EXAMPLES / "online-retail.toml"
+        mine += "--max-itemsets", str(BUDGET)  # the script's
         run(folder, *mine)  # fills the caches of kernels and files
         for min_count, emit in MINING:
             flags = "--min-count", min_count, "--emit", emit, "--output", "jsonl"
