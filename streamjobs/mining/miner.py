@@ -239,6 +239,7 @@ class Miner:
             self._refuse_overflow([*sizes, *window.batch_sizes][:held])
         for batch in batches:
             window.append(*batch)
+        del batches  # as large as the window, and mining needs the room
         window.keep_newest(held)
         slide = self.mine()
         return Result(slide.window, slide.outputs)
