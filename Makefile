@@ -1,5 +1,5 @@
 PYTHON ?= python3
-ONLY ?= batch_slides whole_windows single_slides rules recommendations values edges limits formats large_file kafka_throughput hot_window many_keys rows_and_history
+ONLY ?= batch_slides whole_windows single_slides rules recommendations values edges limits formats large_file kafka_throughput hot_window many_keys features
 BIN := .venv/bin
 INTERPRETED := $(addprefix tests/mining/test_,papers.py against_brute_force.py methods.py)
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python

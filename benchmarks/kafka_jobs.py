@@ -53,13 +53,15 @@ def send(job, messages, count, rate=None):
     job.send([])
 
 
-def time_worker(job, count):
+def time_worker(job, count, processes=FRESH):
     """From the first message decoded, which is before the first slide, to the last commit."""
     marks = job.folder / f"{job.name}.marks"
-    worker = job.start(prepare=partial(_leave_marks, marks), processes=FRESH)
+    worker = job.start(prepare=partial(_leave_marks, marks), processes=processes)
+    eventually(worker.is_ready, HOUR_S)
+    marks.with_suffix(".ready").touch()
     while worker.metric("messages_total") < count:
         assert worker.process.is_alive(), worker.log
-        time.sleep(1)
+        time.sleep(0.5)
     job.catch_up(HOUR_S)
     peak_mb = worker.peak_mb()
     worker.stop()
@@ -77,7 +79,7 @@ def _leave_marks(path):
 
     def marked_route(ingester, messages, offset):
         if messages and not file.tell():
-            time.sleep(3)  # until the mine agent has joined its group too
+            eventually(path.with_suffix(".ready").exists)  # the mine agent has joined its group too
             mark()
         return route(ingester, messages, offset)
 
