@@ -8,6 +8,7 @@ import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import cache, partial
 from itertools import cycle, islice
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -116,7 +117,7 @@ def seconds_each(call, times=1, pid=0):
 
 def command(*arguments):
     """In this process, so that starting one is no part of its time."""
-    with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
+    with Path(os.devnull).open("w") as sink, redirect_stdout(sink), redirect_stderr(sink):
         streamjobs([*map(str, arguments), "--output", "jsonl"], standalone_mode=False)
 
 
