@@ -2,6 +2,7 @@
 
 import logging
 import time
+import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from threading import Thread
@@ -23,6 +24,7 @@ FENCE_TIMEOUT_S = 30
 ABORT_TIMEOUT_S = 2
 SLOWEST_BYTES_A_SECOND = 10_000  # the offsets may queue behind the records, on one connection
 PROD_INTERVAL_S = 5
+DRAIN_ROUNDS, DRAIN_WAIT_S = 50, 0.1
 
 
 class Writer:
@@ -47,6 +49,7 @@ class Writer:
             "queue.buffering.max.kbytes": 2**31 - 1,
         }
         self._producer = new_producer(config, fixed)
+        weakref.finalize(self, _drain, self._producer).atexit = False
         self._timeout_s = int(given.get("transaction.timeout.ms", TRANSACTION_TIMEOUT_MS)) / 1000
         self._last_size = 0  # a broker's quota makes the next commit wait for the last one's bytes
         self._bounded(FENCE_TIMEOUT_S, self._producer.init_transactions)
@@ -101,21 +104,32 @@ class Writer:
         (calling := Thread(target=run, name="transaction", daemon=True)).start()
         calling.join(timeout_s + 1)
         if calling.is_alive():
-            prodding = calling, self._producer, qualified(self._config, CHUNKS)
-            Thread(target=_prod, args=prodding, name="prod", daemon=True).start()
+            Thread(target=self._prod, args=[calling], name="prod", daemon=True).start()
             raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "no answer in time"))
         if errors:
             raise KafkaException(errors[0])
 
+    def _prod(self, calling: Thread) -> None:
+        """Ends a call that hangs, so that its thread and this writer can go.
 
-def _prod(calling: Thread, producer: Producer, topic: str) -> None:
-    """Ends a call that hangs, so that its thread and its producer can go.
-
-    Only a fatal error does that. By now the id's next writer has fenced this one, and sending a
-    record makes it find out. The record's transaction is never committed.
-    """
-    with suppress(KafkaException):  # it knows already
-        calling.join(PROD_INTERVAL_S)
-        while calling.is_alive():
-            producer.produce(topic, None, partition=0)
+        Only a fatal error does that. By now the id's next writer has fenced this one, and sending a
+        record makes it find out. The record's transaction is never committed.
+        """
+        with suppress(KafkaException):  # it knows already
             calling.join(PROD_INTERVAL_S)
+            while calling.is_alive():
+                self._producer.produce(qualified(self._config, CHUNKS), None, partition=0)
+                calling.join(PROD_INTERVAL_S)
+        calling.join()  # so that no commit is under way when the producer is drained
+
+
+def _drain(producer: Producer) -> None:
+    """Gives up the records that are on their way, before the producer is destroyed.
+
+    If a broker refuses one meanwhile, librdkafka frees its error text twice and the process dies.
+    """
+    for _ in range(DRAIN_ROUNDS):
+        with suppress(KafkaException):  # a fatal error is raised once more
+            producer.purge()
+            if not producer.flush(DRAIN_WAIT_S):
+                return

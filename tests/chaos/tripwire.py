@@ -69,8 +69,8 @@ class WiredProducer:
         self._producer.commit_transaction(timeout_s)
         self._reach("committed")
 
-    def abort_transaction(self, timeout_s):
-        self._producer.abort_transaction(timeout_s)
+    def __getattr__(self, name):
+        return getattr(self._producer, name)
 
     def _reach(self, step, delay_s=0):
         wire = self._folder / f"armed-{self._stage}-{step}"
