@@ -1,13 +1,10 @@
 """The topics that a job writes: the settings that they need, checking those, and creating them."""
 
-import time
 from collections.abc import Mapping
 from contextlib import closing
 
 import structlog
-from confluent_kafka import (
-    KafkaError,
-)
+from confluent_kafka import KafkaError
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from streamjobs.config import HOUR, MINUTE, JobConfig
@@ -27,6 +24,7 @@ from streamjobs.kafka.topics import (
     FRAMING_BYTES,
     INGEST,
     MAX_COPY_BYTES,
+    NEW_TOPIC_WAIT_S,
     PIECE_BYTES,
     START_OVER,
     STATE,
@@ -70,7 +68,8 @@ def written_topics(config: JobConfig) -> dict[str, TopicSettings]:
 def check_topics(admin: AdminClient, config: JobConfig) -> dict[str, int]:
     """Refuses topics that the job cannot run on. Returns the partition counts of those found."""
     written = written_topics(config)
-    counts = partition_counts(admin, [*config.input.topics, *written])
+    counts = partition_counts(admin, config.input.topics, NEW_TOPIC_WAIT_S)
+    counts |= partition_counts(admin, written)
     for topic in config.input.topics:
         if topic in written:
             raise SettingsError(f"input.topics has {topic}, which the job itself writes")
@@ -152,11 +151,8 @@ def create_topics(
     for topic, creation in admin.create_topics(requests).items():
         with explained(f"create the topic {topic}", unless=KafkaError.TOPIC_ALREADY_EXISTS):
             creation.result()
-    deadline = time.monotonic() + REQUEST_TIMEOUT_S
-    while unlisted := topics.keys() - partition_counts(admin, topics):
-        if time.monotonic() > deadline:
-            raise BrokerError(f"the topic {min(unlisted)} was created but is not listed")
-        time.sleep(0.05)
+    if unlisted := topics.keys() - partition_counts(admin, topics, REQUEST_TIMEOUT_S):
+        raise BrokerError(f"the topic {min(unlisted)} was created but is not listed")
 
 
 def _has_offsets(admin: AdminClient, config: JobConfig) -> bool:

@@ -1,8 +1,9 @@
 """A job's topics and consumer groups: their names, and what Kafka says of them."""
 
 import time
-from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from confluent_kafka import (
     Consumer,
@@ -20,12 +21,16 @@ CHUNKS, STATE, DEAD_LETTERS = "chunks", "state", "dead-letters"
 INGEST, MINE = "ingest", "mine"
 START_OVER = "`streamjobs reset` starts it over"
 LEADER_ATTEMPTS, LEADER_WAIT_S = 4, 0.2  # a leader has usually been found by the last
+ASK_AGAIN_S = 0.05
+NEW_TOPIC_WAIT_S = 2  # for every broker to hear of a topic that has just been created
 MAX_COPY_BYTES = 64 << 20  # a dead letter or a chunk can be as large as an input message
 FRAMING_BYTES = 10_000  # around a value: a window's key, an order's id and the batch's own fields
 PIECE_BYTES = 900_000  # chunks and state entries are split to this size
 
 # A partition that has just been created, or has moved, is a moment without its leader.
 _NO_LEADER_YET = KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE
+
+Answer = TypeVar("Answer")
 
 
 class Partition(NamedTuple):
@@ -50,12 +55,14 @@ def row_topics(config: JobConfig) -> dict[str, str]:
     return {output: row_topic(config, output) for output in config.output.rows}
 
 
-def partition_counts(admin: AdminClient, topics: Iterable[str]) -> dict[str, int]:
-    """For those of `topics` that exist."""
+def partition_counts(
+    admin: AdminClient, topics: Iterable[str], wait_s: float = 0
+) -> dict[str, int]:
+    """For those of `topics` that exist, or appear within `wait_s`."""
     counts = {}
     for topic in topics:
         with explained(f"describe the topic {topic}", unless=KafkaError.UNKNOWN_TOPIC_OR_PART):
-            counts[topic] = _partition_count(admin, topic)
+            counts[topic] = _partition_count(admin, topic, wait_s)
     return counts
 
 
@@ -121,23 +128,16 @@ def group_offsets(
     consumer: Consumer, partitions: Iterable[Partition]
 ) -> dict[Partition, TopicPartition]:
     """What the consumer's group has committed for those of `partitions` that it has read."""
-    asked = [TopicPartition(*at) for at in partitions]
-    deadline = time.monotonic() + REQUEST_TIMEOUT_S
-    while True:
-        try:
-            found = consumer.committed(asked, REQUEST_TIMEOUT_S)
-            break
-        except KafkaException as failure:  # on a new cluster, or one that is moving the group
-            if failure.args[0].code() != KafkaError.NOT_COORDINATOR or time.monotonic() > deadline:
-                raise
-        time.sleep(LEADER_WAIT_S)
+    ask = partial(consumer.committed, [TopicPartition(*at) for at in partitions], REQUEST_TIMEOUT_S)
+    # A new cluster, or one that is moving the group, is a moment without its coordinator.
+    found = _asked_until_known(ask, KafkaError.NOT_COORDINATOR, REQUEST_TIMEOUT_S)
     for error in filter(None, (at.error for at in found)):
         raise KafkaException(error)
     return {Partition(at.topic, at.partition): at for at in found if at.offset >= 0}
 
 
 def input_partitions(admin: AdminClient, config: JobConfig) -> list[Partition]:
-    counts = {topic: _partition_count(admin, topic) for topic in config.input.topics}
+    counts = {t: _partition_count(admin, t, NEW_TOPIC_WAIT_S) for t in config.input.topics}
     return [Partition(topic, number) for topic in counts for number in range(counts[topic])]
 
 
@@ -159,12 +159,31 @@ def require_within(partition: Partition, offset: int, held: range) -> None:
 def topic_settings(admin: AdminClient, topic: str) -> dict[str, str]:
     resource = ConfigResource(ResourceType.TOPIC, topic)
     with explained(f"read the settings of {topic}"):
-        entries = admin.describe_configs([resource])[resource].result()
+        entries = _asked_until_known(
+            lambda: admin.describe_configs([resource])[resource].result(),
+            KafkaError.UNKNOWN_TOPIC_OR_PART,
+            NEW_TOPIC_WAIT_S,
+        )
     return {name: entry.value for name, entry in entries.items()}
 
 
-def _partition_count(admin: AdminClient, topic: str) -> int:
-    found = admin.list_topics(topic, timeout=REQUEST_TIMEOUT_S).topics[topic]
-    if found.error:
-        raise KafkaException(found.error)
-    return len(found.partitions)
+def _partition_count(admin: AdminClient, topic: str, wait_s: float) -> int:
+    def ask() -> int:
+        found = admin.list_topics(topic, timeout=REQUEST_TIMEOUT_S).topics[topic]
+        if found.error:
+            raise KafkaException(found.error)
+        return len(found.partitions)
+
+    return _asked_until_known(ask, KafkaError.UNKNOWN_TOPIC_OR_PART, wait_s)
+
+
+def _asked_until_known(ask: Callable[[], Answer], unknown: int, wait_s: float) -> Answer:
+    """Asks again while the error's code is `unknown`, for up to `wait_s`."""
+    deadline = time.monotonic() + wait_s
+    while True:
+        try:
+            return ask()
+        except KafkaException as failure:
+            if failure.args[0].code() != unknown or time.monotonic() >= deadline:
+                raise
+        time.sleep(ASK_AGAIN_S)

@@ -2,7 +2,6 @@
 
 import random
 import threading
-import time
 from collections import defaultdict
 from functools import partial
 
@@ -51,7 +50,6 @@ class Scenario(Job):
 
     def begin(self):
         self.admin.create_topics([NewTopic(self.input, self.partitions)])[self.input].result()
-        time.sleep(1)  # a worker would exit if the broker that it asks has yet to hear of the topic
         self._feeder.start()
         self.add_worker()
         self.add_worker()

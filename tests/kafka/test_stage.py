@@ -2,17 +2,19 @@
 
 import random
 import subprocess
+import threading
 from contextlib import ExitStack, closing, suppress
 
 import pytest
 from confluent_kafka import KafkaException
+from confluent_kafka.admin import NewTopic
 
 from streamjobs.config import load
 from streamjobs.kafka import stage as stage_module
 from streamjobs.kafka import writer
 from streamjobs.kafka.fencing import ByGeneration, ByPartition
 from streamjobs.kafka.limits import read_limits
-from streamjobs.kafka.provisioning import set_up_topics
+from streamjobs.kafka.provisioning import check_topics, set_up_topics
 from streamjobs.kafka.reader import Appetite
 from streamjobs.kafka.stage import Delivery, Plan, Stage
 from streamjobs.kafka.topics import INGEST, Partition
@@ -117,6 +119,25 @@ def test_an_owner_that_was_replaced_in_mid_step_commits_nothing_and_rejoins(
     send(job, b"c", b"d")
     turn_until(lambda: len(zombie.claims) == 2 and done(job, zombie)(), zombie)
     assert copies(job) == [b"a", b"b", b"c", b"d"]
+
+
+def test_a_dropped_writer_has_no_record_in_flight_when_its_producer_is_destroyed(new_job, admin):
+    set_up_topics(admin, config := load(new_job().path))
+    limits, reports = read_limits(admin, config), []
+    zombie = writer.Writer(config, config.name, limits)
+    zombie._producer.begin_transaction()
+    writer.Writer(config, config.name, limits)
+    for topic in limits:
+        zombie._producer.produce(topic, b"", b"key", 0, lambda error, _: reports.append(error))
+    del zombie
+    assert len(reports) == len(limits) and all(reports)
+
+
+def test_an_input_topic_that_the_broker_hears_of_a_moment_later_is_found(new_job, admin):
+    job = new_job()
+    job.configure(input={"topics": [topic := f"{job.name}-new"]})
+    threading.Timer(0.3, admin.create_topics, [[NewTopic(topic, 2)]]).start()
+    assert check_topics(admin, load(job.path))[topic] == 2
 
 
 def test_partitions_move_between_working_members_with_no_loss_or_repeat(new_job, new_stage):
