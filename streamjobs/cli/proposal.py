@@ -24,6 +24,7 @@ ORDER_GAPS = ("30s", "5m", "1h", "6h", "1d", "1w")
 LEAST_BATCH, LARGEST_BATCH, BATCHES = 50, 1000, 10
 COMBINATIONS = 50  # as many as someone will read
 WINDOWS_TRIED = 7
+HIGHEST_MIN_COUNT = 10  # an alert needs `min_count` within one batch, so more would mute alerts
 
 
 class Choice(NamedTuple):
@@ -98,12 +99,12 @@ def _threshold(events: Events, windows: Int64s, batches: int) -> list[Choice]:
         return [Choice("mining", "min_support", 0.02, "a guess: no combination came up twice")]
     share, miner = sorted(tried, key=lambda each: each[0])[len(tried) // 2]
     share, transactions = _rounded(share, digits=3 if share > 0.5 else 2), miner.window.transactions
-    least = max(int(share * transactions / 2), 2)
+    least = min(max(int(share * transactions / 2), 2), HIGHEST_MIN_COUNT)
     found = miner.query(min_support=share, min_count=least, top_k=None).frequent
     reason = f"gave {len(found):,} combinations in a usual window, of {transactions:,} transactions"
     return [
         Choice("mining", "min_support", share, reason),
-        Choice("mining", "min_count", least, "for a quiet window; an alert needs it in one batch"),
+        Choice("mining", "min_count", least, "so that not every set of a quiet window is frequent"),
         Choice("mining", "min_length", 2, "combinations only, without single items"),
     ]
 

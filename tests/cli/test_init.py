@@ -60,6 +60,17 @@ def test_baskets_without_times_get_batches_by_size(run, tmp_path):
     assert "File exists" in run("init --from a.dat").stderr
 
 
+def test_a_fitted_job_alerts_on_a_rise_within_one_batch(run, tmp_path):
+    baskets = shopping(3300)
+    baskets[-30:] = [basket | {"candles", "torch"} for basket in baskets[-30:]]
+    (tmp_path / "a.dat").write_text("".join(" ".join(each) + "\n" for each in baskets))
+    written(run("init --from a.dat"), tmp_path)
+    result = run("mine a.dat --config job.toml --emit alerts --output jsonl")
+    assert [json.loads(line)["items"] for line in result.stdout.splitlines()] == [
+        ["candles", "torch"]
+    ]
+
+
 def test_odd_names_and_a_single_record_still_make_a_job(run, tmp_path):
     (tmp_path / "é.jsonl").write_text(json.dumps({"a b": "u", "c.d": "v", "é": 7}))
     job = written(run('init --from é.jsonl --buckets é=1,2 --attributes é,"c.d"'), tmp_path)

@@ -73,7 +73,7 @@ def test_mine_finds_the_pairs_that_pandas_does():
 @needs_data
 def test_a_job_whose_worker_is_killed_finds_the_pairs_that_pandas_does(new_job):
     tables = tomllib.loads(JOB.read_text())
-    del tables["name"], tables["kafka"], tables["input"]["topics"]
+    del tables["name"], tables["kafka"], tables["input"]["topics"], tables["mining"]["exclude"]
     job = new_job()
     job.tables |= {"batch": {}, "window": {}}
     job.configure(time={"grace": "0s"}, **tables)
