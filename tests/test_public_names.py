@@ -19,7 +19,7 @@ HOMES = {
 
 
 @pytest.mark.parametrize("home", HOMES)
-def test_the_modules_that_the_manual_shows_are_the_real_homes(home):
+def test_the_modules_that_the_first_release_documented_still_have_their_names(home):
     module = import_module(f"streamjobs.{home}")
     for name in HOMES[home].split():
         assert getattr(streamjobs, name) is getattr(module, name)
