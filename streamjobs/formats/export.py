@@ -4,7 +4,7 @@ import codecs
 import csv
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol, runtime_checkable
 
 import msgspec
 from msgspec.structs import astuple
@@ -26,6 +26,13 @@ class ItemsetLike(Protocol):
     def support(self) -> float: ...
     @property
     def value(self) -> float | None: ...
+
+
+@runtime_checkable
+class _Measured(Protocol):
+    """A miner's rules, even if there are none. To import their class would load the kernels."""
+
+    def measures(self) -> Any: ...
 
 
 class CsvExport:
@@ -88,8 +95,7 @@ def to_dataframe(itemsets: Iterable[ItemsetLike] | Iterable[Rule]) -> Any:
     except ImportError:
         raise SettingsError("a DataFrame needs pandas: install streamjobs[pandas]") from None
     listed: list[Any] = list(itemsets)
-    # By name, since importing the class would load the kernels.
-    if type(itemsets).__name__ == "RuleList" or (listed and isinstance(listed[0], Rule)):
+    if isinstance(itemsets, _Measured) or (listed and isinstance(listed[0], Rule)):
         listed.sort(key=lambda rule: (-rule.confidence, -rule.lift, -rule.support, rule))
         return pandas.DataFrame(map(astuple, listed), columns=RULE_COLUMNS)
     listed.sort(key=lambda each: (-each.support, tuple(each.items)))
