@@ -27,5 +27,6 @@ class Archive:
 
     def tally(self, sets: Int64s, without: Int64s, size: int, columns: int = 1) -> Floats:
         """The first sums by column, set and slot, of the rows that have none of `without`."""
-        entries = self._starts, ~having(self._rows, without), self.slots, self._sums
-        return tally_entries(self._rows, sets, entries, size, columns)
+        starts, ends = self._starts[:-1], self._starts[1:]
+        runs = np.stack([starts, np.where(having(self._rows, without), starts, ends)])
+        return tally_entries(self._rows, sets, runs, self.slots, self._sums, size, columns)

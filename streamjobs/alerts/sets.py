@@ -20,8 +20,8 @@ NO_SETS = EVERYTHING[:0]
 MAX_ITEMS = 4096  # that are frequent, since each pair of them is tried
 SPARSE_SLOTS = 2048  # with which a look-up seldom collides
 
-# Where each row's entries start; whether the row counts; and each entry's bin and sums.
-Entries = tuple[Int64s, Mask, NDArray[np.int16], NDArray[np.float32]]
+Bins = NDArray[np.integer]
+Sums = NDArray[np.floating]
 
 
 def as_sets(sets: Sequence[Sequence[int] | Int64s]) -> Int64s:
@@ -45,14 +45,17 @@ def having(table: CountedTable, sets: Int64s) -> Mask:
 
 def tally(table: CountedTable, sets: Int64s, bins: Int64s, size: int, columns: int = 1) -> Floats:
     """The first columns of `sums`, by column, set and bin. Rows outside the bins are left out."""
-    return _tally(*_index(table.lengths, table.items, sets), bins, table.sums, size, columns)
+    return _tally(*_index(table.lengths, table.items, sets), None, bins, table.sums, size, columns)
 
 
 def tally_entries(
-    table: CountedTable, sets: Int64s, entries: Entries, size: int, columns: int
+    table: CountedTable, sets: Int64s, runs: Int64s, bins: Bins, sums: Sums, size: int, columns: int
 ) -> Floats:
-    """Likewise, where each row has any number of entries, in the order of their bins."""
-    return _tally_entries(*_index(table.lengths, table.items, sets), entries, size, columns)
+    """Likewise, where each row has a run of entries, in the order of their bins.
+
+    `runs` has the starts, and then the ends.
+    """
+    return _tally(*_index(table.lengths, table.items, sets), runs, bins, sums, size, columns)
 
 
 def frequent(table: CountedTable, least: float, most: int, excluded: Int64s) -> Int64s:
@@ -114,7 +117,13 @@ def _having(bits: Int64s, members: Int64s, rows: int) -> Mask:
 
 @kernel
 def _tally(
-    bits: Int64s, members: Int64s, bins: Int64s, sums: Floats, size: int, columns: int
+    bits: Int64s,
+    members: Int64s,
+    runs: Int64s | None,
+    bins: Bins,
+    sums: Sums,
+    size: int,
+    columns: int,
 ) -> Floats:
     totals = np.zeros((columns, len(members), size))
     for itemset in range(len(members)):
@@ -123,26 +132,9 @@ def _tally(
             while left:
                 row = 64 * word + lowest_bit(left)
                 left &= left - 1
-                if 0 <= bins[row] < size:
-                    for column in range(columns):
-                        totals[column, itemset, bins[row]] += sums[row, column]
-    return totals
-
-
-@kernel
-def _tally_entries(
-    bits: Int64s, members: Int64s, entries: Entries, size: int, columns: int
-) -> Floats:
-    starts, is_kept, bins, sums = entries
-    totals = np.zeros((columns, len(members), size))
-    for itemset in range(len(members)):
-        for word in range(bits.shape[1]):
-            left = _rows_with(bits, members, itemset, word)
-            while left:
-                row = 64 * word + lowest_bit(left)
-                left &= left - 1
-                for at in range(starts[row], starts[row + is_kept[row]]):
-                    if bins[at] >= size:
+                start, end = (row, row + 1) if runs is None else (runs[0, row], runs[1, row])
+                for at in range(start, end):
+                    if not 0 <= bins[at] < size:
                         break
                     for column in range(columns):
                         totals[column, itemset, bins[at]] += sums[at, column]
