@@ -61,7 +61,7 @@ window_options = _together(
     _setting("window.landmark", None, "Keep everything since the start or the last reset."),
     _setting("window.reset_every", "N", "Reset a landmark window after N batches."),
     _setting("window.reset_interval", "TIME", "Reset it at each multiple of this event time."),
-    _setting("window.max_memory_mb", "MB", "Stop when a landmark window needs more."),
+    _setting("window.max_memory_mb", "MB", "The most that a landmark window may hold."),
 )
 mining_options = _together(
     _setting("mining.min_support", "SHARE", "The least share of the window's weight: 0.05, 5%."),

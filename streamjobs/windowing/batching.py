@@ -58,6 +58,9 @@ class Batching(Protocol):
     def advance(self, log: KeyLog, batch: Batch) -> Move:
         """Moves the batch into the window, and what has expired out."""
 
+    def next_window_ms(self, log: KeyLog) -> int:
+        """The time from which events belong to the next landmark window, if this one is full."""
+
     def refit(self, log: KeyLog) -> None:
         """Drops what a changed window model no longer holds."""
 

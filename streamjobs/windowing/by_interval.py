@@ -78,6 +78,14 @@ class ByInterval:
         cursor.is_full &= not was_cleared
         return Move(was_cleared, intervals.between(was_end_ms, end_ms), counted, late)
 
+    def next_window_ms(self, log: KeyLog) -> int:
+        cursor, every, intervals = log.cursor, self._window.reset_every, self._intervals
+        reset_ms = intervals.start_of(cursor.start_ms or 0, every) if every else END_OF_TIME
+        if self._resets:  # the interval that spans a reset is the new window's first
+            due_ms = self._resets.end_of((cursor.end_ms or 0) - 1)
+            reset_ms = min(reset_ms, intervals.start_of(due_ms))
+        return reset_ms
+
     def refit(self, log: KeyLog) -> None:
         cursor, excess = log.cursor, self.batches(log) - self._window.most_batches
         if excess > 0 and cursor.start_ms is not None and not self._window.is_endless:
@@ -118,7 +126,7 @@ class ByInterval:
     def _next_change_ms(self, key: Key, log: KeyLog) -> int:
         """The end of the first interval that could change a result or an alert by being empty."""
         config, window, intervals = self._config, self._window, self._intervals
-        start_ms, end_ms = log.cursor.start_ms or 0, log.cursor.end_ms or 0
+        end_ms = log.cursor.end_ms or 0
         if config.publishes_every_interval(key):
             return end_ms
         first_ms, last_ms = extremes(log)
@@ -131,9 +139,5 @@ class ByInterval:
             return end_ms
         if not window.landmark:
             return intervals.start_of(first_ms, 1 + window.most_batches)
-        change_ms = END_OF_TIME
-        if window.reset_every:
-            change_ms = intervals.start_of(start_ms, 1 + window.reset_every)
-        if self._resets:
-            change_ms = min(change_ms, intervals.end_of(self._resets.end_of(end_ms - 1)))
-        return change_ms
+        reset_ms = self.next_window_ms(log)
+        return reset_ms if reset_ms == END_OF_TIME else intervals.end_of(reset_ms)

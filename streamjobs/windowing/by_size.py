@@ -76,6 +76,7 @@ class BySize:
         if cursor.breaks:
             cursor.breaks = tuple(place - cut.rows for place in cursor.breaks[not cut.rows :])
         is_full = log.batches >= self._most_batches
+        is_full |= cursor.is_full and self._most_batches != END_OF_TIME
         is_reset = not cut.rows or (
             self._is_landmark and (is_full or self._passes_a_reset(log, batch))
         )
@@ -95,6 +96,12 @@ class BySize:
             cursor.start_ms = min(cursor.start_ms, cut.first_ms)
             cursor.end_ms = max(cursor.end_ms, cut.last_ms)
         return _CLEARED if is_reset else _SLID
+
+    def next_window_ms(self, log: KeyLog) -> int:
+        if self._most_batches != END_OF_TIME:  # it would never get the batches that it lacks
+            return NO_TIME
+        end_ms = log.cursor.end_ms
+        return self._resets.end_of(end_ms) if self._resets and end_ms is not None else END_OF_TIME
 
     def refit(self, log: KeyLog) -> None:
         cursor = log.cursor

@@ -24,7 +24,7 @@ class Intake:
         self, config: JobConfig, logs: KeyStore, agenda: Agenda, batching: Batching, settings: int
     ) -> None:
         self._logs, self._agenda, self._batching = logs, agenda, batching
-        self._settings = settings
+        self._settings, self._has_keys = settings, config.input.key is not None
         self._max_keys = config.state.keys_a_partition
         self._merging = merging_intervals(config)
         self._watches_for_idle = config.state.key_idle_ms is not None
@@ -44,7 +44,10 @@ class Intake:
                 keys, bounds, order = _grouped(events)
         by_key = replace(events, keys=None).take(order) if len(keys) > 1 else events
         if unfitting := self._append(keys, bounds, by_key):
-            yield Refused("window_full", events.take(order[unfitting]))
+            is_overall = self._has_keys and not events.keys
+            yield Refused(
+                "overall_full" if is_overall else "window_full", events.take(order[unfitting])
+            )
 
     def _append(self, keys: Sequence[Key], bounds: list[int], events: Events) -> list[int]:
         """Each key's share is one slice of the events. Returns the places of those left out."""
@@ -61,8 +64,8 @@ class Intake:
                 del self._agenda.emptied[key]
                 cursor.settings = self._settings if cursor.is_asleep else cursor.settings
                 cursor.emptied_ms = None
-            room = 0 if cursor.is_full else self._max_transactions - cursor.sizes.transactions
-            if transactions + cursor.waiting > room:
+            room = self._max_transactions - cursor.sizes.transactions
+            if cursor.is_full or transactions + cursor.waiting > room:
                 unfitting += self._append_what_fits(log, events, range(start, stop), room)
                 due.setdefault(key, 0)
             else:
@@ -80,10 +83,12 @@ class Intake:
 
     def _append_what_fits(self, log: KeyLog, events: Events, share: range, room: int) -> list[int]:
         fitting, unfitting = list[int](), list[int]()
-        for place, count in zip(
-            share, events[share.start : share.stop].repeats.tolist(), strict=True
+        own = events[share.start : share.stop]
+        least_ms = self._batching.next_window_ms(log) if log.cursor.is_full else NO_TIME
+        for place, count, time_ms in zip(
+            share, own.repeats.tolist(), own.times.tolist(), strict=True
         ):
-            fits = log.cursor.waiting + count <= room
+            fits = time_ms >= least_ms and log.cursor.waiting + count <= room
             log.cursor.waiting += count * fits
             (fitting if fits else unfitting).append(place)
         if fitting:

@@ -10,13 +10,16 @@ from streamjobs.events import Events, Key
 from streamjobs.mining.results import Itemsets, Result, Slide, WindowSize
 from streamjobs.windowing.batching import Trigger
 
-Refusal = Literal["late", "stray", "too_many_keys", "too_large", "window_full", "other_settings"]
+Refusal = Literal[
+    "late", "stray", "too_many_keys", "too_large", "window_full", "overall_full", "other_settings"
+]
 REFUSALS: dict[Refusal, str] = {
     "late": "its time is before the whole window",
     "stray": "its time is far from those of the events around it",
     "too_many_keys": "its key is new, and its partition already has state.max_keys keys",
     "too_large": "the items of its order would not fit one message of the job's topics",
-    "window_full": "its key's window is at window.max_memory_mb, or its weight would overflow",
+    "window_full": "its window is at window.max_memory_mb, or its weight would overflow",
+    "overall_full": "the overall window is full, which has no bearing on that of its own key",
     "other_settings": "a worker read it with another input.key, input.transaction or [batch]",
 }
 
@@ -48,7 +51,7 @@ class KeyedSnapshot(Stamp, gc=False):
 
 
 class Refused(NamedTuple):
-    """Events that count in no window."""
+    """Events that a window does not count."""
 
     reason: Refusal
     events: Events

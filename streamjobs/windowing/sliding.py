@@ -8,7 +8,6 @@ from msgspec.structs import astuple
 
 from streamjobs.alerts.alert import AlertChange
 from streamjobs.config import JobConfig
-from streamjobs.errors import LimitError
 from streamjobs.events import END_OF_TIME, NO_EVENTS, Events, Key
 from streamjobs.mining.miner import Miner
 from streamjobs.mining.results import Result, Slide, WindowSize
@@ -84,7 +83,8 @@ class Sliding:
         else:
             miner.add(events.rows, events.counts)
         if self._config.window.landmark:
-            self._check_memory(key, log, miner)
+            held_bytes = log.held_bytes + miner.held_bytes
+            log.cursor.is_full = held_bytes > self._config.window.max_memory_mb << 20
 
         updated = time.perf_counter()
         slide = mined.result = with_best_few(miner.mine(), miner, self._suggestions)
@@ -237,16 +237,6 @@ class Sliding:
         """Mines the window as it stands, so that the next changes are against that."""
         miner = Miner.of(settings.model, settings.criteria, settings.has_values)
         return HeldMiner(miner, fill(miner, log, self._batching).mine() if log.cuts else _NOTHING)
-
-    def _check_memory(self, key: Key, log: KeyLog, miner: Miner) -> None:
-        """A full window takes no more. Where it is the only one, that stops the job instead."""
-        limit_mb = self._config.window.max_memory_mb
-        log.cursor.is_full = log.held_bytes + miner.held_bytes > limit_mb << 20
-        if log.cursor.is_full and key is None:
-            raise LimitError(
-                f"the landmark window has reached max_memory_mb = {limit_mb}; "
-                "raise it, or set reset_every"
-            )
 
 
 _NOTHING = Result(EMPTY, {})

@@ -4,7 +4,7 @@ import pytest
 
 from streamjobs import Miner
 from streamjobs.config import DAY
-from streamjobs.errors import InputError, LimitError, SettingsError
+from streamjobs.errors import InputError, SettingsError
 from streamjobs.state.settings import FixedSettings
 from streamjobs.windowing.chunks import partition_of, route
 from streamjobs.windowing.windows import Windows
@@ -230,12 +230,55 @@ def test_state_that_is_from_a_later_release_damaged_or_incomplete_is_refused():
         Windows(job(), worker.stored)
 
 
-def test_a_full_global_landmark_window_stops_with_nothing_lost():
-    worker = Worker(job(batch={"size": 10_000}, window={"landmark": True, "max_memory_mb": 1}))
-    with pytest.raises(LimitError, match="max_memory_mb"):
-        worker.feed(baskets(*["abc"] * 50_000))
-    worker = Worker(job(batch={"size": 10_000}, window={"landmark": True}))
-    assert sizes(worker.feed(baskets(*["abc"] * 50_000)))[-1] == 50_000
+TINY_LANDMARK = {"landmark": True, "max_memory_mb": 1}
+SINGLE_ITEMS = {"min_support": 0.5, "max_length": 1}
+
+
+def filling(time):
+    """One batch that is over a megabyte."""
+    return [Event([f"{row}{item:4000}" for item in range(40)], time) for row in range(4)]
+
+
+def test_a_full_global_landmark_window_sets_events_aside_until_its_limit_is_raised():
+    worker = Worker(job(batch={"size": 4}, window=TINY_LANDMARK, mining=SINGLE_ITEMS))
+    assert sizes(worker.feed(chunk(*filling(0)))) == [4]
+    assert worker.feed(baskets(*"abcd")) == []
+    assert [(why, event.items) for why, event in worker.refused] == [
+        ("window_full", item) for item in "abcd"
+    ]
+    worker.restart(job(batch={"size": 4}, window={"landmark": True}, mining=SINGLE_ITEMS))
+    worker.publish()
+    assert sizes(worker.feed(baskets(*"abcd"))) == [8]
+
+
+def test_a_full_overall_window_leaves_the_keys_their_events():
+    tables = {"input": KEYED | {"overall": True}, "batch": {"size": 4}}
+    worker = Worker(job(**tables, window=TINY_LANDMARK, mining=SINGLE_ITEMS))
+    spread = [event._replace(key=key) for event, key in zip(filling(0), "stuv", strict=True)]
+    for each in (chunk(*spread), baskets(*"abcd", key="x")):
+        worker.feed(replace(each, homes=1))
+    assert (sizes(worker.records[None]), sizes(worker.records["x"])) == ([4], [4])
+    assert [reason for reason, _ in worker.refused] == ["overall_full"] * 4
+
+
+@pytest.mark.parametrize(
+    ("batch", "reset", "refused", "expected"),
+    [
+        ({"size": 4}, {"reset_interval": "30ms"}, [15] * 4, [4, 4, 8]),
+        ({"size": 4}, {"reset_every": 9}, [], [4, 4, 8, 12]),
+        ({"interval": "10ms"}, {"reset_interval": "30ms"}, [15] * 4, [4, 4, 8]),
+        ({"interval": "10ms"}, {"reset_every": 3}, [15] * 4, [4, 4, 8]),
+    ],
+)
+def test_a_full_landmark_window_starts_over_with_all_the_events_of_the_next(
+    batch, reset, refused, expected
+):
+    worker = Worker(job(batch=batch, window=TINY_LANDMARK | reset, mining=SINGLE_ITEMS))
+    worker.feed(chunk(*filling(5), watermark=10))
+    for time in (15, 30, 45):
+        worker.feed(chunk(*[Event("b", time)] * 4, watermark=time // 10 * 10 + 10))
+    assert [event.time for _, event in worker.refused for _ in range(event.count)] == refused
+    assert sizes(worker.records[None]) == expected
 
 
 def test_a_full_keyed_landmark_window_takes_no_more_while_the_others_go_on():
