@@ -1,6 +1,8 @@
 """The `streamjobs` command. A subcommand's module is imported only when it is used."""
 
+import gc
 import io
+import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -24,8 +26,21 @@ COMMANDS = {
     "check": "Validate the config, the connection, the topics and a sample of the input.",
 }
 
+OBJECTS_A_COLLECTION = 500_000
+
 
 class LazyGroup(click.Group):
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        """As a process of its own. Numba's many objects live to the end, so that looking for
+        garbage among them, as they are made and again at exit, would take much of a short run.
+        """
+        gc.set_threshold(OBJECTS_A_COLLECTION)
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would only spin
+        try:
+            return super().__call__(*args, **options)
+        finally:
+            gc.freeze()
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -6,13 +6,9 @@ from typing import Any
 
 import click
 import msgspec
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from streamjobs.cli import options, printable
 from streamjobs.cli.repeated_flags import ADDING_UP
-from streamjobs.cli.tables import plain_table, slide_title
 from streamjobs.errors import InputError
 from streamjobs.events import Key
 from streamjobs.mining.miner import Miner
@@ -42,6 +38,9 @@ def show_suggestions(
     settings: Mapping[str, Any],
 ) -> None:
     """For each key. `settings` replace those of the windows."""
+    from rich.console import Console  # which a command that only has the option may not need
+
+    from streamjobs.cli.tables import slide_title
 
     @cache
     def overall() -> Recommender | None:
@@ -65,7 +64,11 @@ def show_suggestions(
         console.print(_suggestion_table(advice))
 
 
-def _suggestion_table(advice: Advice) -> Table:
+def _suggestion_table(advice: Advice) -> Any:
+    from rich.text import Text
+
+    from streamjobs.cli.tables import plain_table
+
     cart = ", ".join(advice.cart)
     table = plain_table(f"For {cart or 'an empty cart'}", ["item", "why"], ["score", "count"])
     for item, score, count in advice.suggestions:

@@ -59,6 +59,14 @@ def test_stored_rows_keep_their_spelling():
     assert Rows.from_bytes(stored).tolist() == [["fig ", ""]]
 
 
+def test_distinct_items_are_counted_over_many_additions():
+    distinct = DistinctItems()
+    for start in (0, 100_000):
+        numbers = range(start, start + 150_000, 2)
+        distinct.add(Rows.of([[n, str(n), f"article number {n}", None] for n in numbers]))
+    assert str(distinct) == "250,000 distinct items"
+
+
 def test_lookalikes_are_named():
     (distinct := DistinctItems()).add(
         Rows.of([["Fig", "fig", 7, "7"], ["code=5", "code=5.0", "NULL"]])
