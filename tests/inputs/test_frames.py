@@ -1,4 +1,5 @@
 import io
+from contextlib import suppress
 
 import numpy as np
 import pandas
@@ -36,12 +37,25 @@ def test_a_matrix_is_one_hot():
     assert transactions(MATRIX * 3, items=["oat", "fig", "rye"]) == BASKETS
 
 
+class SparseMatrix:
+    """As much of SciPy's as is used. Where SciPy is installed, Numba loads it at every start."""
+
+    ndim, dtype, shape = MATRIX.ndim, MATRIX.dtype, MATRIX.shape
+
+    def tocsr(self):
+        return MATRIX
+
+
 def test_a_sparse_matrix_is_one_hot_and_no_batch():
-    sparse = pytest.importorskip("scipy.sparse")
-    for kind in (sparse.csr_matrix, sparse.csc_array, sparse.coo_array):
-        assert transactions(kind(MATRIX), items=np.array(["oat", "fig", "rye"])) == BASKETS
+    matrices = [SparseMatrix()]
+    with suppress(ImportError):
+        from scipy import sparse
+
+        matrices += [sparse.csr_matrix(MATRIX), sparse.csc_array(MATRIX), sparse.coo_array(MATRIX)]
+    for matrix in matrices:
+        assert transactions(matrix, items=np.array(["oat", "fig", "rye"])) == BASKETS
         with pytest.raises(InputError, match=r"streamjobs\.transactions"):
-            Miner(batches=1, min_support=0).push(kind(MATRIX))
+            Miner(batches=1, min_support=0).push(matrix)
 
 
 @pytest.mark.parametrize(
