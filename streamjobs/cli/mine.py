@@ -4,37 +4,28 @@ import sys
 import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from datetime import UTC
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
-from rich.console import Console
-from rich.text import Text
 
 from streamjobs.alerts.backtest import Backtest
 from streamjobs.cli import options, printable
 from streamjobs.cli.files import InputFile, file_options, progress_bar, say_how_it_was_read
 from streamjobs.cli.first_look import FirstLook
+from streamjobs.cli.last_slide import LastSlideJob
 from streamjobs.cli.suggestions import recommend_option, show_suggestions
-from streamjobs.cli.tables import (
-    alert_table,
-    itemset_table,
-    itemsets_heading,
-    rule_table,
-    slide_title,
-)
 from streamjobs.config import JobConfig
 from streamjobs.errors import InputError, SettingsError
 from streamjobs.events import Events
 from streamjobs.formats.export import CsvExport, RuleCsvExport
 from streamjobs.formats.records import RecordEncoder
+from streamjobs.inputs.files.ordering import StreamOrder
 from streamjobs.inputs.files.plan import FilePlan
 from streamjobs.inputs.files.reading import planned_events
 from streamjobs.inputs.lookalikes import DistinctItems
 from streamjobs.mining.miner import Miner
-from streamjobs.mining.results import Itemsets
 from streamjobs.windowing.offline import OfflineJob
 from streamjobs.windowing.slides import REFUSALS, KeyedSlide, Refusal
 
@@ -109,20 +100,18 @@ def mine(
     latest: Latest = {}
     backtest = Backtest(config) if "alerts" in config.mining.emit else None
     refusals = Counter[Refusal]()
-    offline = OfflineJob(config, lambda each: refusals.update({each.reason: len(each.events)}))
+    skips = only_the_last and not look.is_one_batch
+    job_type = LastSlideJob if skips and LastSlideJob.suits(config) else OfflineJob
+    offline = job_type(config, lambda each: refusals.update({each.reason: len(each.events)}))
     # With an [orders] table, orders close by time as in a worker; without, by their id alone.
     by_id = "orders" not in config.model_fields_set or not config.input.time
     by_id |= not config.input.transaction  # which the file may yet turn out to need
     plan, items = FilePlan(config.input, file.options), DistinctItems()
     # A bar and results on the same terminal would overwrite each other.
     with progress_bar("Mining", only_the_last or not sys.stdout.isatty()) as progress:
-        events = planned_events(
-            file.path,
-            plan,
-            assemble=by_id,
-            progress=progress,
-            sift=partial(offline.without_strays, now_ms=time.time_ns() // 10**6),
-        )
+        sift = partial(offline.without_strays, now_ms=time.time_ns() // 10**6)
+        order = StreamOrder(progress, by_id, sift if config.uses_time else None)
+        events = planned_events(file.path, plan, order)
         slides = _noting_latest(
             offline.slides(_counting(events, items)), latest, every_key=only_the_last
         )
@@ -135,21 +124,24 @@ def mine(
         elif output == "csv":
             _write_rows(slides, config)
         else:
-            slides = _showing_alerts(slides, config)
-            _show_tables((keyed for keyed in slides if every_slide), config, limit)
+            from streamjobs.cli.slide_tables import show_tables, showing_alerts
+
+            slides = showing_alerts(slides, config)
+            show_tables((keyed for keyed in slides if every_slide), config, limit)
     for reason, records in refusals.items():
         click.echo(f"Set aside {records:,} record(s), each because {REFUSALS[reason]}.", err=True)
     if not latest:
         raise InputError(f"{file.path}: no transaction passed the filter")
+    window = offline.window if isinstance(offline, LastSlideJob) else offline.windows.window
     if save:
-        _save(offline.windows.window(save_key), save_key, save)
+        _save(window(save_key), save_key, save)
     say_how_it_was_read(file.path, plan, items)
     if cart is not None:
         keys = (key for key in sorted(latest, key=str) if latest[key].slide.window.transactions)
-        show_suggestions(offline.windows.window, keys, cart, given_limit, output == "jsonl", {})
+        show_suggestions(window, keys, cart, given_limit, output == "jsonl", {})
         return
     if only_the_last:
-        _show_tables((latest[key] for key in sorted(latest, key=str)), config, limit)
+        show_tables((latest[key] for key in sorted(latest, key=str)), config, limit)
     for line in backtest.summary(alerts_a_day) if backtest else ():
         click.echo(printable(line), err=True)
     if look.has_no_threshold:
@@ -196,43 +188,9 @@ def _write_rows(slides: Iterable[KeyedSlide], config: JobConfig) -> None:
         return
     export = CsvExport(sys.stdout.buffer, leading, has_values=bool(config.input.value))
     for keyed in slides:
-        for output, itemsets in _outputs(keyed, config):
-            export.write(itemsets, keyed.key, keyed.number, keyed.start_ms, keyed.end_ms, output)
-
-
-def _showing_alerts(slides: Iterable[KeyedSlide], config: JobConfig) -> Iterator[KeyedSlide]:
-    """Alerts show as they happen, since the last slide says nothing of earlier ones."""
-    for keyed in slides:
-        if keyed.alerts:
-            Console().print(alert_table(keyed.alerts, _title(keyed, config).plain))
-        yield keyed
-
-
-def _title(keyed: KeyedSlide, config: JobConfig) -> Text:
-    zone = config.input.zone if config.batch.align == "local" else UTC
-    span = keyed.start_ms, keyed.end_ms, zone
-    return slide_title(keyed.key, keyed.number, keyed.slide.window.transactions, *span)
-
-
-def _show_tables(slides: Iterable[KeyedSlide], config: JobConfig, limit: int) -> None:
-    console = Console()
-    for keyed in slides:
-        size = keyed.slide.window
-        console.print(_title(keyed, config))
-        for output, itemsets in _outputs(keyed, config):
-            heading = itemsets_heading(
-                len(itemsets), output, itemsets.threshold, itemsets.truncated
-            )
-            console.print(itemset_table(itemsets.top(limit), size.weight, heading))
-        if "rules" in config.mining.emit:
-            rules = keyed.slide.rules
-            heading = itemsets_heading(len(rules), "rules", rules.threshold, rules.truncated)
-            console.print(rule_table(rules.top(limit), heading))
-
-
-def _outputs(keyed: KeyedSlide, config: JobConfig) -> list[tuple[str, Itemsets]]:
-    emitted = [output for output in ("frequent", "closed") if output in config.mining.emit]
-    return [(output, getattr(keyed.slide, output)) for output in emitted]
+        stamp = keyed.key, keyed.number, keyed.start_ms, keyed.end_ms
+        for output in filter(config.mining.emit.__contains__, ("frequent", "closed")):
+            export.write(getattr(keyed.slide, output), *stamp, output)
 
 
 def _save(window: tuple[Miner, int] | None, key: str | None, path: Path) -> None:

@@ -1,6 +1,7 @@
 """Which fields of some records hold the items, where the settings do not say."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import permutations
 from typing import Any, Literal, NamedTuple
@@ -10,6 +11,7 @@ from streamjobs.errors import InputError
 from streamjobs.inputs.fields.list_text import listed_items
 from streamjobs.inputs.fields.times import TimeReader
 from streamjobs.inputs.fields.values import Unusable, folded, is_number, listed
+from streamjobs.inputs.lookalikes import NULL_WORDS
 from streamjobs.mining.store.tidying import tidy
 
 LayoutName = Literal["baskets", "long", "one-hot", "attributes"]
@@ -17,8 +19,9 @@ Sample = dict[str, list[Any]]  # by path, a value for each of the first records
 
 SAMPLE_RECORDS = 2000
 FEW_VALUES = 20  # a number with more is a measure, not a category
-MARKS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y", "x"), True)
-MARKS |= dict.fromkeys(("0", "0.0", "false", "f", "no", "n", "?"), False)
+MARKS = dict.fromkeys(("1.0", "true", "t", "yes", "y", "x"), True)
+MARKS |= dict.fromkeys(("0.0", "false", "f", "no", "n", "?"), False)
+MARKS |= dict.fromkeys(map(str.lower, NULL_WORDS), False)
 # Folded names, the likeliest first.
 ORDER_NAMES = (
     "(order|invoice|transaction|trans|txn|basket|receipt|bill|cart)(id|no|nr|num|number|key)?",
@@ -31,6 +34,7 @@ ITEM_NAMES = (
 )
 TIME_NAME = r"time|date|created|(^|[._])(ts|at)$"
 LIKELY_TIMES_MS = range(10**11, 5 * 10**12)  # from 1973 to 2128
+LOCAL_NUMBER = re.compile(r"[-+]?\d+([.,]\d{3})*[.,]\d+")  # such as 2,5 and 1,234.5
 TIME = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}([ T].*)?|\d\d?:\d\d(:[\d.]+)?")
 
 
@@ -58,7 +62,8 @@ def guess_layout(
             return one_hot
         if baskets := _baskets(free, settings, layout):
             return baskets
-    filled = {name: column for name, column in free.items() if name and column}
+    items = _named(free, ITEM_NAMES)  # even if it is empty, no other field stands in for it
+    filled = {name: column for name, column in free.items() if name and (column or name == items)}
     guess = _long(filled, settings, layout) or _attributes(filled)
     if absent := [name for name in guess.fields.get("attributes", ()) if None in sample[name]]:
         guess.fields["optional"] = [*settings.optional, *absent]
@@ -107,26 +112,37 @@ def names_a_role(name: str) -> bool:
 
 
 def numbered(names: Collection[str]) -> list[str]:
-    """The names that count up from 0 or 1, as `Item 1`, `Item 2` do, if nearly all do."""
+    """The names that count up from 0 or 1, as `Item 1`, `Item 2` do, if nearly all do; sorted."""
     parts = {name: match for name in names if (match := re.fullmatch(r"(\D*)(\d{1,5})", name))}
-    numbers = [int(match[2]) for match in parts.values()]
+    ranked = sorted(parts, key=lambda name: int(parts[name][2]))
+    numbers = [int(parts[name][2]) for name in (parts if kind_of(parts) == "number" else ranked)]
     if len({match[1] for match in parts.values()}) != 1 or len(parts) < max(len(names) - 2, 2):
         return []
     counts_up = numbers[0] < 2 and numbers == list(range(numbers[0], numbers[0] + len(parts)))
-    return list(parts) if counts_up else []
+    return ranked if counts_up else []
+
+
+def as_mark(value: Any) -> str:
+    """As `MARKS` would spell it."""
+    text = str(value).lower()
+    return repr(float(pointed)) if is_number(pointed := text.replace(",", ".")) else text
 
 
 def are_marks(values: Collection[Any]) -> bool:
     """With one way to say yes: a column of `x` and `y` is a category."""
-    texts = {str(value).lower() for value in values}
+    texts = set(map(as_mark, set(map(str, values))))
     return texts <= MARKS.keys() and len({text[0] for text in texts if MARKS[text]}) < 2
 
 
 def kind_of(values: Collection[Any]) -> Literal["number", "time", "text", "mixed"]:
-    kinds: set[Any] = {
-        "number" if is_number(text) else "time" if TIME.fullmatch(text) else "text"
-        for text in set(map(str, values))
-    }
+    """Words for a missing value do not count."""
+
+    def kind(text: str) -> Any:
+        is_numeric = is_number(text) or LOCAL_NUMBER.fullmatch(text)
+        return "time" if TIME.fullmatch(text) else "number" if is_numeric else "text"
+
+    texts = set(map(str, values))
+    kinds = set(map(kind, texts.difference(NULL_WORDS) or texts))
     return kinds.pop() if len(kinds) == 1 else "mixed"
 
 
@@ -135,7 +151,7 @@ def _one_hot(free: Sample, settings: InputConfig, layout: LayoutName | None) -> 
     others = {
         name: column for name, column in free.items() if name not in (order, "", "Unnamed: 0")
     }
-    marks = [name for name, column in others.items() if are_marks(column)]
+    marks = [name for name, column in others.items() if _mostly_marks(column)]
     rest = [name for name in others if name not in marks and not _identifies(others[name])]
     amounts = [name for name in rest if kind_of(others[name]) == "number"]
     if not layout:
@@ -158,6 +174,13 @@ def _one_hot(free: Sample, settings: InputConfig, layout: LayoutName | None) -> 
     has_lines = order and not settings.transaction and _repeats(free[order])
     fields = {"transaction": order} if has_lines else {}
     return Guess("one-hot", fields, spread, [name for name in others if name not in spread])
+
+
+def _mostly_marks(column: list[Any]) -> bool:
+    """A few other words are faults in a one-hot column, which must not pass for a category."""
+    counts = Counter(map(str, column))
+    words = {text for text in counts if as_mark(text) not in MARKS and kind_of([text]) == "text"}
+    return 5 * sum(map(counts.__getitem__, words)) <= len(column) and are_marks({*counts} - words)
 
 
 def _baskets(free: Sample, settings: InputConfig, layout: LayoutName | None) -> Guess | None:

@@ -2,8 +2,9 @@
 
 import uuid
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
-from itertools import repeat
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,19 +13,18 @@ import numpy as np
 
 from streamjobs.config import InputConfig, JobConfig
 from streamjobs.errors import InputError, SettingsError
-from streamjobs.events import Events
-from streamjobs.inputs.fields.columns import Column
-from streamjobs.inputs.fields.shape import Shape
+from streamjobs.events import NO_TIME, Events
+from streamjobs.inputs.fields.shape import Decoded, Shape
 from streamjobs.inputs.fields.times import iso_time
 from streamjobs.inputs.fields.values import ABSENT, as_text, brief
-from streamjobs.inputs.files.blocks import FileOptions
-from streamjobs.inputs.files.ordering import Progress, count_slow_orders, stream_order
+from streamjobs.inputs.files.blocks import Block, FileOptions, joined_rows
+from streamjobs.inputs.files.ordering import Progress, StreamOrder
 from streamjobs.inputs.files.plan import FilePlan
-from streamjobs.inputs.files.reading import needs_sorting, planned_events, read_blocks
+from streamjobs.inputs.files.reading import planned_events
 from streamjobs.inputs.messages.decoder import header_name
 from streamjobs.inputs.messages.keys import as_java_long
+from streamjobs.mining.store.rows import Rows
 
-PROGRESS_EVERY = 4096
 ENCODERS = {"msgpack": msgspec.msgpack.encode, "json": msgspec.json.encode}
 # A job with one of these reads its fields in a way that finished transactions cannot be put back.
 ONE_WAY_SETTINGS = ("attributes", "filter", "time_format", "value")
@@ -65,42 +65,34 @@ class Replay:
                 )
         if reading.value:
             raise SettingsError("--value needs input.value in the job, or the values would be lost")
-        blocks = planned_events(path, plan, progress=progress)
+        blocks = planned_events(path, plan, StreamOrder(progress))
         return (message for events in blocks for message in self._transactions(events))
 
     def _records(
         self, path: Path | str, plan: FilePlan, progress: Progress
     ) -> Iterator[InputMessage]:
-        """Includes those that the filter drops, each after the record that it followed."""
-        sorting = needs_sorting(self._shape)
-        held: list[InputMessage] = []
-        blocks, wanted = [], []
-        reading = (lambda share: None) if sorting else progress
-        for block, (events, kept, _) in read_blocks(path, plan, reading):
-            kept = np.arange(len(block)) if kept is None else kept
+        """Each record is sorted as an event whose row holds its message."""
+        shape, order = self._shape, StreamOrder(progress, False, limits=self._config.orders)
+        names: Any = [["\0"] if paths else None for paths in (shape.key, shape.order)]
+        before = Events(Rows.of([[]]), np.array([NO_TIME]) if shape.time else None, *names)
+
+        def carriers(block: Block, decoded: Decoded) -> Events:
+            """A record that the filter drops goes too, in the place of the event before it."""
+            nonlocal before
+            events, records = decoded.events, np.arange(len(block))
+            kept = records if decoded.kept is None else decoded.kept
             keys = np.full(len(block), None)
             keys[kept] = np.array(events.keys or events.orders, object)
             messages = map(self._message, block.documents(), keys.tolist())
-            if sorting:
-                wanted.append(np.isin(np.arange(len(block)), kept))
-                blocks.append(events)
-                held += messages
-            else:
-                yield from messages
-        if sorting:
-            ordered = self._sorted(held, Events.concat(blocks), np.concatenate(wanted))
-            for sent, message in enumerate(ordered):
-                if sent % PROGRESS_EVERY == 0:
-                    progress(sent / len(held))
-                yield message
+            rows = joined_rows([msgspec.msgpack.encode([message]) for message in messages])
+            events = Events.concat([before, events]).take(np.searchsorted(kept, records, "right"))
+            before = events[-1:]
+            return replace(events, rows=rows)
 
-    def _sorted(
-        self, messages: list[InputMessage], events: Events, wanted: Any
-    ) -> list[InputMessage]:
-        if events.orders:
-            self.slow_orders = count_slow_orders(events, self._config.orders)
-        places = np.append(-1, np.argsort(stream_order(events)))
-        return Column(messages, np.argsort(places[np.cumsum(wanted)], kind="stable")).tolist()
+        for events in planned_events(path, plan, order, carriers):
+            for topic, value, key, headers, _ in chain.from_iterable(events.rows.entries()):
+                yield InputMessage(topic, value, key, list(map(tuple, headers)))
+        self.slow_orders = order.slow_orders
 
     def _transactions(self, events: Events) -> Iterator[InputMessage]:
         shape = self._shape

@@ -78,6 +78,20 @@ def test_the_table_shows_the_last_slide_unless_asked_for_all(mine):
     assert "Slide 2" in mine(f"baskets.dat {USUAL} --every-slide").stdout
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"baskets.dat {USUAL} --emit frequent,closed,rules",
+        "baskets.dat --batch-size 2 --landmark --reset-every 3 --top-k 3",
+        "baskets.dat --batch-size 1 --half-life 2 --min-count 2 --maximal --exclude a",
+        f"orders.csv {BY_DAY} --batches 3",
+    ],
+)
+def test_the_last_slide_is_the_same_when_the_others_are_not_mined(mine, line):
+    last, every = mine(line).stdout, mine(f"{line} --every-slide").stdout
+    assert "%" in last and last == every[every.rindex("Slide ") :]
+
+
 def test_items_are_shown_as_text(mine, tmp_path):
     (tmp_path / "odd.jsonl").write_text(json.dumps(["[bold]x", "\x1b[2J", ":smile:"]))
     shown = mine(f"odd.jsonl {USUAL}").stdout
@@ -125,6 +139,7 @@ def test_flags_override_the_config(mine):
 def test_the_last_window_can_be_saved(mine):
     mine(f"baskets.dat {USUAL} --save all.window")
     assert Miner.load("all.window").counts([["c", "e"]]).tolist() == [[2, 2, 2]]
+    assert Miner.load("all.window").criteria.min_count == 1
     mine(f"orders.csv {BY_DAY} --key store --batches 3 --save north.window --save-key north")
     assert Miner.load("north.window").batch_sizes.tolist() == [0, 0, 2]
 

@@ -170,6 +170,11 @@ def test_a_bad_json_line_is_named_by_its_number(file, line):
         read(file(f'["a"]\n\n{line}\n', "data.jsonl"))
 
 
+@pytest.mark.parametrize("text", ['["a"]\nnull\n["b"]', '[["a"], null, ["b"]]'])
+def test_tombstones_in_a_json_file_can_be_skipped(file, text):
+    assert baskets(read(file(text, "data.json"), skip_tombstones=True)) == [{"a"}, {"b"}]
+
+
 def test_a_dat_file_has_no_fields(file):
     with pytest.raises(InputError, match="no field 'store'"):
         read(file("a b\n", "data.dat"), key="store")

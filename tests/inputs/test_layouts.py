@@ -85,6 +85,8 @@ FILES = {
         ("a.csv", "Receipt No;oat;fig;rye\nA;x;x;\nB;x;;\nC;x;x;x\n"),
         ("a.csv", "order,oat,fig,rye\n1,1,0,0\n1,0,1,0\n2,1,0,0\n3,1,1,1\n"),
         ("a.csv --layout one-hot", "oat,fig,rye\n2,12,0\n1.5,0,\n1,3,4\n"),
+        ("a.csv", "oat;fig;rye\n1,0;1E+00;NA\n1,0;0E+00;0\n1,0;1E+00;1.00\n"),
+        ("a.csv", "Grain,Fruit,\noat,fig,rye\n1,1,0\n1,0,0\n1,1,1\n"),
         ("a.txt --delimiter ' '", "oat fig rye\n1 1 0\n1 0 0\n1 1 1\n"),
         ("a.parquet", as_parquet(**MARKS)),
         ("a.json", json.dumps([{item: item in basket for item in MARKS} for basket in BASKETS])),
@@ -94,6 +96,7 @@ FILES = {
     "long": [
         ("a.csv", "InvoiceNo,qty,Product\n" + lines("{order},1,{item}")),
         ("a.csv", "Sales, March\n\nbasket_id;price;sku\n" + lines("{order};1,5;{item}")),
+        ("a.csv", "Sales,March,\norder,price,item\n" + lines("{order},2,{item}")),
         ("a.csv --layout long", "who,what\n" + lines("{order},{item}")),
         ("a.csv --transaction who", "who,what\n" + lines("{order},{item}")),
         ("a.csv --transaction a --transaction b", "a,b,item\n" + lines("x,{order},{item}")),
@@ -124,6 +127,7 @@ FILES = {
         ("a.csv", "id,products\n1,oat;fig\n2,oat\n3,fig;rye;oat\n"),
         ("a.csv", ",0,1,2\n0,oat,fig,\n1,oat,,\n2,fig,rye,oat\n"),
         ("a.csv", "Item(s),Item 1,Item 2,Item 3\n2,oat,fig\n1,oat\n3,fig,rye,oat\n"),
+        ("a.csv", "Item 3,Item 2,Item 1\n,fig,oat\n,,oat\noat,rye,fig\n"),
         ("a.csv --no-header --layout baskets --transaction 1", "7,oat,fig\n8,oat\n9,fig,rye,oat\n"),
         ("a.json", json.dumps(BASKETS)),
         ("a.json", json.dumps([{"items": basket} for basket in BASKETS], indent=2)),
@@ -147,10 +151,15 @@ def test_each_file_gives_the_baskets_and_says_how(mine, layout, line, content):
     assert f" as {layout}" in said and "3 transactions, 3 distinct items." in said
 
 
-def test_the_categories_of_a_table_are_its_attributes(mine):
-    rows = (f"e{n},2025-03-01 08:{n:02},/pay,{200 + n % 2},{n * 1.5}\n" for n in range(30))
-    found, said = closed_sets(mine, "a.csv", "event,at,route,status,ms\n" + "".join(rows))
-    assert found["route=/pay", "status=201"] == 15 and len(found) == 3
+@pytest.mark.parametrize("above", ["", "When,,What,,\n", "Requests,of,one,day\n"])
+@pytest.mark.parametrize("ms", ["{}.5", '"{},5"'])
+def test_the_categories_of_a_table_are_its_attributes(mine, above, ms):
+    rows = (
+        f"e{n},2025-03-01 08:{n % 60:02},/pay,{200 + n % 2},{ms.format(n % 25)}\n"
+        for n in range(70)
+    )
+    found, said = closed_sets(mine, "a.csv", f"{above}event,at,route,status,ms\n" + "".join(rows))
+    assert found["route=/pay", "status=201"] == 35 and len(found) == 3
     assert "(--attributes route,status)" in said and "left out: 'event', 'at', 'ms'" in said
 
 
@@ -166,6 +175,9 @@ def test_the_categories_of_a_table_are_its_attributes(mine):
         ("a.csv", "member,day,item\n" + lines("{order},x,{item}"), "--transaction"),
         ("a.csv --layout one-hot --attributes oat", "oat,fig\n1,0\n", "does not go with"),
         ("a.csv", "oat,fig\n" + "1,0\n" * 2500 + "1,many\n", "line 2502: the one-hot column 'fig'"),
+        ("a.csv", "oat,fig\n" + "1,0\n" * 9 + "1,#DIV/0!\n", "line 11: the one-hot column 'fig'"),
+        ("a.csv --filter n!=0", 'order,item,n\n1,a,1\n1,b,"0,0"\n', "--decimal-comma"),
+        ("a.csv --filter n>0", 'order,item,n\n1,a,"1,200"\n', "take out any thousands marks"),
         ("a.jsonl", '{"new": ["a"], "old": ["b"]}\n', "--items"),
         ("a.json", '[\n{"items": ["a"]},\n', "neither JSON Lines nor one JSON array"),
         ("a.json", '[{"items": ["a"]}, {"items": 1}]', "element 2"),
@@ -194,12 +206,29 @@ def test_what_is_unclear_is_refused_with_the_way_out(mine, line, content, advice
         ("a.csv --attributes code", "code,x\n404.0,a\n", "it is not 'code=404'"),
         ("a.csv", "order,item\n1,fig\n\uff11,oat\n", "The order id '\uff11'"),
         ("a.csv --key k --attributes x", "k,x\nNorth,a\nnorth,a\n", "Keys that differ only by"),
+        ("a.csv", "order,item\n1,fig\nNA,oat\nNA,rye\n", "The order id 'NA' makes one order"),
+        ("a.csv", "order,shop,item\n1,north,\n1,north,\n", "--items item): 1 transaction, 0 dis"),
+        ("a.csv", "Sales\n\norder,item\n1,fig\n1,oat\n", "Line 3 is read as the header"),
+        ("a.csv", "fig,oat\n# From the till\nfig\n", "'# From the till' looks like a remark"),
+        ("a.json --items [].sku", '[{"sku": "a"}, {"sku": "b"}]', "The array is one record"),
+        ("a.jsonl", '["fig", "fig\\u200b"]\n', "differ only by spacing, form"),
         ("a.jsonl", '["fig", "FIG"]\n', "'FIG' and 'fig'"),
     ],
 )
 def test_what_is_doubtful_is_said(mine, line, content, warning):
     result = mine(line, content)
     assert result.exit_code == 0 and warning in result.stderr
+
+
+def test_a_time_format_with_no_date_is_refused(mine):
+    result = mine("a.csv --time t --time-format %H:%M", "t,order,item\n08:00,1,oat\n")
+    assert result.exit_code and "--time Date,Time" in result.stderr
+
+
+@pytest.mark.parametrize("threshold", ["--top-k 2", "--min-count 2", "--min-support 60%"])
+def test_any_one_threshold_is_enough(mine, threshold):
+    result = mine(f"a.json {threshold} --emit closed --output jsonl", json.dumps(BASKETS))
+    assert [each["count"] for each in json.loads(result.stdout)["added"]] in ([3, 2], [2, 3])
 
 
 def test_hashtags_are_no_remarks(mine):
@@ -240,9 +269,10 @@ def test_a_file_that_is_sorted_on_disk_comes_in_the_same_order(
 
     def read():
         plan = FilePlan(InputConfig(items="item", **settings))
-        pieces = planned_events(
-            path, plan, assemble=assemble, sift=lambda e, _: e.where(e.times != 5000)
+        order = ordering.StreamOrder(
+            whole_orders=assemble, sift=lambda e, _: e.where(e.times != 5000)
         )
+        pieces = planned_events(path, plan, order)
         events = Events.concat(list(pieces))
         entries = list(map(Counter, events.rows.entries()))
         columns = events.times.tolist(), events.keys, events.orders, events.repeats.tolist()

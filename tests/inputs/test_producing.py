@@ -1,5 +1,6 @@
 """What `produce` sends means to the job what the file means to `mine`."""
 
+import random
 import re
 
 import msgspec
@@ -8,9 +9,10 @@ import pytest
 from streamjobs.config import load
 from streamjobs.errors import InputError, SettingsError
 from streamjobs.events import Events
+from streamjobs.inputs.files import blocks, ordering
 from streamjobs.inputs.files.blocks import FileOptions
 from streamjobs.inputs.files.ordering import assembled
-from streamjobs.inputs.files.reading import read_events, unobserved
+from streamjobs.inputs.files.reading import read_events
 from streamjobs.inputs.messages.decoder import MessageDecoder
 from streamjobs.inputs.producing import Replay
 from tests.inputs.test_files import as_parquet
@@ -50,7 +52,7 @@ def job(name="baskets", **input_table):
 def sent(config, path, **overrides):
     reading = config.input.model_copy(update=overrides)
     replay = Replay(config, config.input.topics[0])
-    return list(replay.messages(path, reading, FileOptions(), unobserved))
+    return list(replay.messages(path, reading, FileOptions(), lambda share: None))
 
 
 def received(config, outgoing):
@@ -83,6 +85,29 @@ def test_records_go_whole_even_if_the_filter_drops_them():
     outgoing = sent(job("online-retail"), EXAMPLES / "samples/online-retail.csv")
     documents = [msgspec.msgpack.decode(each.value) for each in outgoing]
     assert [each["quantity"] for each in documents] == ["6", "1200", "12", "-1", "2"]
+
+
+def test_a_file_that_is_sorted_on_disk_is_replayed_alike(tmp_path, monkeypatch):
+    rng = random.Random(1)
+    (path := tmp_path / "a.csv").write_text(
+        "invoice,item,timestamp\nC1,first,9\n"
+        + "".join(
+            f"{rng.choice('ABC')}{rng.randrange(40)},{n},{100 * rng.randrange(9)}\n"
+            for n in range(400)
+        )
+    )
+
+    def replayed():
+        config = load(EXAMPLES / "online-retail.toml", {"orders": {"max_duration": "800s"}})
+        replay = Replay(config, config.input.topics[0])
+        messages = replay.messages(path, config.input, FileOptions(), lambda share: None)
+        return list(messages), replay.slow_orders
+
+    messages, slow_orders = replayed()
+    assert len({each.value for each in messages}) == 401 and 0 < slow_orders < 80
+    monkeypatch.setattr(ordering, "MAX_HELD_EVENTS", 100)
+    monkeypatch.setattr(blocks, "BLOCK_CHARS", 200)
+    assert replayed() == (messages, slow_orders)
 
 
 def test_baskets_are_put_where_the_path_expects_them():

@@ -9,6 +9,7 @@ from typing import Any
 from streamjobs.errors import SettingsError
 from streamjobs.inputs.fields.values import (
     BASE64_DECIMAL,
+    THOUSANDS,
     Unusable,
     as_list,
     as_number,
@@ -84,8 +85,16 @@ class Condition:
             try:
                 return bool(numbers) and not CODE.match(text) and self._number(value) in numbers
             except Unusable:
+                # These would differ from every number, in silence.
                 if text.endswith("=") and BASE64_DECIMAL.fullmatch(text):
-                    raise  # it would differ from every number, in silence
+                    raise
+                pointed = text.replace(",", ".")
+                if (
+                    is_number(pointed)
+                    and float(pointed) in numbers
+                    and not THOUSANDS.fullmatch(text)
+                ):
+                    raise
                 return False
 
         return test

@@ -16,6 +16,7 @@ Reason = Literal["undecodable", "too_large", "missing_field", "bad_item", "bad_v
 
 ABSENT: Final = msgspec.UNSET  # stands for a field that is not there, as None stands for null
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)  # or else three decimals
 MAX_NUMBER_CHARS = 64
 MAX_NAMES_SHOWN = 30
 # Kafka Connect writes a decimal to JSON as its digits in binary, without saying where the point is.
@@ -72,11 +73,10 @@ def as_number(value: Any, decimal_comma: bool = False) -> int | float:
     if type(value) is int or (type(value) is float and math.isfinite(value)):
         return value
     text = _scaled_decimal(value) if type(value) is dict else as_text(value)
-    if decimal_comma and isinstance(value, str):
-        text = text.translate(SWAP_MARKS)
-    if not is_number(text):
+    plain = text.translate(SWAP_MARKS) if decimal_comma and isinstance(value, str) else text
+    if not is_number(plain):
         raise refusal(value, f"not a number such as {_number_advice(text, decimal_comma)}")
-    return int(text) if text.lstrip("+-").isdigit() else float(text)
+    return int(plain) if plain.lstrip("+-").isdigit() else float(plain)
 
 
 def _scaled_decimal(value: dict[str, Any]) -> str:
@@ -98,9 +98,13 @@ def _number_advice(text: str, decimal_comma: bool) -> str:
             f"{example}; if it is a decimal in base64, set decimal.handling.mode=string in "
             "Debezium, or decimal.format=numeric in Kafka Connect's JSON converter"
         )
-    return (
-        example if decimal_comma or "," not in text else f"{example} (decimal_comma reads 1234,5)"
-    )
+    if THOUSANDS.fullmatch(text):
+        return (
+            f"{example}; take out any thousands marks. Only if its {text[-4]!r} is the decimal "
+            f"mark, {'drop' if decimal_comma else 'set'} decimal_comma (--decimal-comma)"
+        )
+    is_other_mark = "," in text and not decimal_comma
+    return example + "; decimal_comma (--decimal-comma) reads 1234,5" * is_other_mark
 
 
 def is_number(text: str) -> bool:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from streamjobs.errors import InputError
 from streamjobs.inputs.fields.columns import Column
-from streamjobs.inputs.files.blocks import Block, find_column, missing_column
+from streamjobs.inputs.files.blocks import Block
 from streamjobs.inputs.files.plan import FilePlan
 from streamjobs.inputs.layouts import SAMPLE_RECORDS, sample_of
 
@@ -32,7 +32,9 @@ def read_parquet(stream: BinaryIO, plan: FilePlan) -> Iterator[Block]:
                 columns = [_column(array).tolist() for array in first.columns]
                 rows = zip(*columns, strict=True)
                 plan.settle(sample_of([dict(zip(header, row, strict=True)) for row in rows]))
-        sources = {name: name for name in header if plan.whole} | _sources(plan, header)
+        sources = {
+            name: header[place] for name, place in plan.places(header, is_nested=True).items()
+        }
         start = 1
         for batch in file.iter_batches(BLOCK_ROWS, columns=list(set(sources.values()))):
             named = {name: _column(batch[source]) for name, source in sources.items()}
@@ -40,20 +42,6 @@ def read_parquet(stream: BinaryIO, plan: FilePlan) -> Iterator[Block]:
             start += len(batch)
     except (pa.ArrowException, OverflowError) as error:
         raise InputError(f"it is not readable as Parquet: {error}") from None
-
-
-def _sources(plan: FilePlan, header: list[str]) -> dict[str, str]:
-    """The column of each path: one named as the whole path, else the one that it starts in."""
-    sources = {}
-    for path in plan.paths:
-        for name in (path.text, path.head):
-            if (place := find_column(name, header)) is not None:
-                sources[name] = header[place]
-                break
-        else:
-            if path.text not in plan.shape.settings.optional:
-                raise missing_column(path.text, header)
-    return sources
 
 
 def _column(array: Any) -> Column:

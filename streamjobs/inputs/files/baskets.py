@@ -66,7 +66,6 @@ def read_basket_cells(lines: Lines, plan: FilePlan, delimiter: str) -> Iterator[
         _refuse_rivals(list(map(unquoted, sample)), delimiter)
     if max(map(len, rows)) == 1 and not separator:
         separator = max(DELIMITERS, key="".join(chain.from_iterable(rows)).count)
-
         if all(separator not in line for line in sample) and any(" " in line for line in sample):
             plan.notes.append(
                 "Each line is one item. If spaces part items, give --file-format dat."

@@ -4,12 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TextIO
 
+import numpy as np
+
 from streamjobs.errors import InputError
 from streamjobs.inputs.fields.columns import Column, FieldSource
 from streamjobs.inputs.fields.paths import FieldPath
 from streamjobs.inputs.fields.shape import Shape
-from streamjobs.inputs.fields.values import folded, listed
+from streamjobs.inputs.fields.values import folded
 from streamjobs.inputs.layouts import LayoutName
+from streamjobs.mining.store.rows import Rows
 
 FileKind = Literal["dat", "csv", "baskets", "jsonl", "parquet", "xlsx", "arff"]
 
@@ -118,6 +121,12 @@ class ColumnBlock:
         return documents
 
 
+def joined_rows(rows: list[bytes]) -> Rows:
+    """Of MessagePack arrays, whatever they hold."""
+    data = np.frombuffer(bytearray().join(rows), np.uint8)
+    return Rows(data, np.cumsum([0, *map(len, rows)]))
+
+
 def find_column(name: str, header: Sequence[str]) -> int | None:
     """Letter case and spaces matter only where they tell two columns apart."""
     for fold in (str.strip, folded):
@@ -127,10 +136,3 @@ def find_column(name: str, header: Sequence[str]) -> int | None:
         if places:
             return places[0]
     return None
-
-
-def missing_column(name: str, header: Sequence[str]) -> InputError:
-    return InputError(
-        f"there is no column {name!r}; the columns are {listed(header)}"
-        + (". If it has no header, --no-header numbers them from 1" if name.isdigit() else "")
-    )

@@ -4,12 +4,9 @@ import csv
 import re
 from contextlib import suppress
 from itertools import chain
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from streamjobs.errors import InputError
 from streamjobs.inputs.files.blocks import Lines
-from streamjobs.inputs.files.engine import connected
 from streamjobs.inputs.layouts import SAMPLE_RECORDS
 
 DELIMITERS = ",;\t|"
@@ -39,15 +36,10 @@ def find_delimiter(sample: list[str]) -> str:
     marks = [mark for mark in DELIMITERS if mark in bare] or [","]
     if len(marks) == 1:
         return marks[0]
-    import duckdb
+    from streamjobs.inputs.files.engine import sniffed_delimiter
 
-    with TemporaryDirectory() as folder, connected(folder) as database:
-        (path := Path(folder, "sample.csv")).write_text("\n".join(sample), "utf-8")
-        with suppress(duckdb.Error):
-            sniffing = "SELECT Delimiter FROM sniff_csv('{}', null_padding = true)"
-            [(mark,)] = database.sql(sniffing.format(str(path).replace("'", "''"))).fetchall()
-            if mark in marks:
-                return str(mark)
+    if (mark := sniffed_delimiter(sample)) in marks:
+        return mark
     raise unclear_delimiter(marks)
 
 

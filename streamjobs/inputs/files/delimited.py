@@ -12,7 +12,7 @@ from streamjobs.events import number
 from streamjobs.inputs.fields.columns import Column
 from streamjobs.inputs.fields.values import is_number, listed
 from streamjobs.inputs.files.baskets import could_be_baskets, read_basket_cells
-from streamjobs.inputs.files.blocks import Block, Lines, find_column, missing_column
+from streamjobs.inputs.files.blocks import Block, Lines, find_column
 from streamjobs.inputs.files.cells import (
     DELIMITERS,
     cells_of,
@@ -47,6 +47,8 @@ def read_csv(lines: Lines, plan: FilePlan, has_header: bool = False) -> Iterator
         if not (header := _likely_header(sample, delimiter, plan)):
             yield from read_basket_cells(lines, plan, delimiter)
             return
+    if first_rows(sample[: max(header.lines - 1, 0)], header.delimiter):
+        plan.notes.append(f"Line {lines.number + header.lines - 1} is read as the header.")
     lines.skip(header.lines)
     _skip_units(lines, header, plan)
     if plan.needs_sample:
@@ -89,10 +91,19 @@ def _likely_header(sample: list[str], delimiter: str, plan: FilePlan) -> HeaderR
     filled = {count: sum(map(bool, row)) for count, row in rows.items()}
     enough = min(max(filled.values()), max(max(filled.values()) - 1, 2))
     count = min(rows) if numbered(rows[min(rows)]) else min(n for n in rows if filled[n] >= enough)
+    if _is_above_header(*[row for line, row in rows.items() if line >= count]):
+        count = min(line for line in rows if line > count)
     header = HeaderRow(rows[count], delimiter, count, sample[count - 1])
     body = [row for below, row in rows.items() if below > count and row != header.names]
     is_header = _is_header(header.names, body, has_fields=layout != "baskets")
     return header if is_table or is_header else None
+
+
+def _is_above_header(row: list[str], below: Sequence[str] = (), *body: list[str]) -> bool:
+    """As a title or the names of groups of columns are: shorter, and above new names."""
+    is_shorter = sum(map(bool, row[1:])) < sum(map(bool, below[1:])) == len(below) - 1
+    is_new = set(below).isdisjoint(chain(*body)) and kind_of(below) == "text"
+    return is_shorter and is_new and _is_header(list(below), list(body), has_fields=True)
 
 
 def _is_header(row: list[str], body: list[list[str]], has_fields: bool) -> bool:
@@ -136,15 +147,7 @@ def _columns(rows: list[list[str]], width: int) -> list[list[str]]:
 
 
 def _read_table(lines: Lines, header: HeaderRow, plan: FilePlan) -> Iterator[Block]:
-    places, exact = {}, {name: place for place, name in enumerate(header.names)}
-    for path in plan.paths:
-        name = path.text if path.text in exact or '"' not in path.text else path.label
-        if (place := find_column(name, header.names)) is not None:
-            places[path.text] = place
-        elif path.text not in plan.shape.settings.optional:
-            raise missing_column(path.text, header.names)
-    if plan.whole:
-        places = {n: p for n, p in exact.items() if n and p not in places.values()} | places
+    places = plan.places(header.names)
     for numbers, text in lines.blocks():
         last = text.rfind("\n", 0, len(text.rstrip())) + 1 if lines.at_last_block else len(text)
         if _is_total(row := cells_of(text[last:].partition("\n")[0], header.delimiter)):

@@ -27,7 +27,9 @@ Records = dict[int, Any]  # still encoded, by their numbers
 
 def read_json(lines: Lines, plan: FilePlan) -> Iterator[Block]:
     is_array = _is_one_array(lines, plan)
-    unit, blocks = ("element", _elements(lines)) if is_array else ("line", _lines(lines, plan))
+    unit, blocks = ("element", _elements(lines)) if is_array else ("line", _lines(lines))
+    if plan.shape.settings.skip_tombstones:
+        blocks = ({n: r for n, r in each.items() if not _is_null(r)} for each in blocks)
     first = next(filter(None, blocks), {})
     if plan.needs_sample and first:
         documents = _parsed(dict(islice(first.items(), SAMPLE_RECORDS)), msgspec.json.decode, unit)
@@ -47,14 +49,19 @@ def _is_one_array(lines: Lines, plan: FilePlan) -> bool:
         return False
     if rest or not lines.at_last_block:
         return first.count("[") > first.count("]")
-    return all(path.head for path in plan.shape.paths.values())
+    if is_one_record := not all(path.head for path in plan.shape.paths.values()):
+        plan.notes.append("The array is one record. If each element is one, start no path with [].")
+    return not is_one_record
 
 
-def _lines(lines: Lines, plan: FilePlan) -> Iterator[Records]:
-    ignored = ("", "null") if plan.shape.settings.skip_tombstones else ("",)
+def _is_null(record: Any) -> bool:
+    return (record.strip() if type(record) is str else bytes(record).decode()) == "null"
+
+
+def _lines(lines: Lines) -> Iterator[Records]:
     for numbers, text in lines.blocks():
         numbered = zip(numbers, without_nan(text).split("\n"), strict=False)
-        yield {number: line for number, line in numbered if line.strip() not in ignored}
+        yield {number: line for number, line in numbered if line.strip()}
 
 
 def _elements(lines: Lines) -> Iterator[Records]:

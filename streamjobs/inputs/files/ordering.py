@@ -1,7 +1,7 @@
 """The order in which a file's events would have come in a stream."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from tempfile import TemporaryFile
 
@@ -20,12 +20,15 @@ MAX_TIMES_SAMPLED = 100_000
 PIECE_EVENTS = 8192
 
 
+@dataclass
 class StreamOrder:
-    """With `whole_orders`, an order is one event; else its lines stay lines."""
+    """Sorts without looking inside a row: in memory while that is quicker, else on disk."""
 
-    def __init__(self, whole_orders: bool, sift: Sift, progress: Progress) -> None:
-        self._whole_orders, self._sift, self._progress = whole_orders, sift, progress
-        self.orders = 0  # in the file
+    progress: Progress = lambda share: None
+    whole_orders: bool = True  # an order is one event; else its lines stay lines
+    sift: Sift | None = None
+    limits: OrdersConfig | None = None  # by which to count slow orders
+    orders = slow_orders = 0  # in the file
 
     def of(self, source: Iterable[Events]) -> Iterator[Events]:
         pieces, held = filter(None, source), []
@@ -38,44 +41,47 @@ class StreamOrder:
         return self._in_memory(Events.concat(held)) if held else iter(())
 
     def _in_memory(self, events: Events) -> Iterator[Events]:
-        events = _joined_runs(self._sift(events, events.times))
-        if events.orders and self._whole_orders:
+        events = _joined_runs(self.sift(events, events.times) if self.sift else events)
+        if events.orders and self.limits:
+            self.slow_orders = count_slow_orders(events, self.limits)
+        if events.orders and self.whole_orders:
             events = assembled(events)
         else:
-            events = events.take(stream_order(events))
+            events = events.take(_stream_order(events))
             names = events.orders or []
             self.orders = len(set(zip(events.keys or names, names, strict=False)))
         for start in range(0, len(events), PIECE_EVENTS):
-            self._progress(start / len(events))
+            self.progress(start / len(events))
             yield events[start : start + PIECE_EVENTS]
 
     def _on_disk(self, pieces: Iterable[Events]) -> Iterator[Events]:
-        from streamjobs.inputs.files.spilling import DiskSort
+        from streamjobs.inputs.files.engine import DiskSort
 
         sort, done, unfinished = DiskSort(), 0, NO_EVENTS
-        runs = map(_joined_runs, self._sifted(pieces))
-        for events in sort.sorted(runs, self._whole_orders, PIECE_EVENTS):
-            self._progress(done / sort.events)
-            self.orders, done = sort.orders, done + len(events)
-            if events.orders and self._whole_orders:  # the last one may go on in the next piece
+        runs = map(_joined_runs, _sifted(pieces, self.sift) if self.sift else pieces)
+        for events in sort.sorted(runs, self.whole_orders, self.limits, PIECE_EVENTS):
+            self.progress(done / sort.events)
+            self.orders, self.slow_orders, done = sort.orders, sort.slow_orders, done + len(events)
+            if events.orders and self.whole_orders:  # the last one may go on in the next piece
                 orders = _joined_runs(Events.concat([unfinished, events]))
                 events, unfinished = replace(orders[:-1], orders=None), orders[-1:]
             yield events
         yield replace(unfinished, orders=None)
 
-    def _sifted(self, pieces: Iterable[Events]) -> Iterator[Events]:
-        """The pieces wait in a file until the times of all have been seen."""
-        sizes, times_ms, step = [], np.empty(0, np.int64), 1
-        with TemporaryFile() as file:
-            for piece in pieces:
-                sizes.append(file.write(msgspec.msgpack.encode(piece.pack())))
-                times_ms = np.append(times_ms, piece.times[::step])
-                if len(times_ms) > MAX_TIMES_SAMPLED:
-                    times_ms, step = times_ms[::2], 2 * step
-            file.seek(0)
-            for size in sizes:
-                packed = msgspec.msgpack.decode(file.read(size), type=PackedEvents)
-                yield self._sift(packed.unpack(), times_ms)
+
+def _sifted(pieces: Iterable[Events], sift: Sift) -> Iterator[Events]:
+    """The pieces wait in a file until the times of all have been seen."""
+    sizes, times_ms, step = [], np.empty(0, np.int64), 1
+    with TemporaryFile() as file:
+        for piece in pieces:
+            sizes.append(file.write(msgspec.msgpack.encode(piece.pack())))
+            times_ms = np.append(times_ms, piece.times[::step])
+            if len(times_ms) > MAX_TIMES_SAMPLED:
+                times_ms, step = times_ms[::2], 2 * step
+        file.seek(0)
+        for size in sizes:
+            packed = msgspec.msgpack.decode(file.read(size), type=PackedEvents)
+            yield sift(packed.unpack(), times_ms)
 
 
 def _joined_runs(lines: Events) -> Events:
@@ -91,7 +97,7 @@ def _joined_runs(lines: Events) -> Events:
     return replace(lines.take(starts), rows=lines.rows.merge(starts))
 
 
-def stream_order(events: Events) -> Int64s:
+def _stream_order(events: Events) -> Int64s:
     """By time. Ties follow the file, except that the lines of an order stay together."""
     by_time = np.argsort(events.times, kind="stable")
     if events.orders is None:

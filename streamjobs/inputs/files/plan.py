@@ -12,12 +12,13 @@ from streamjobs.inputs.fields.columns import Column
 from streamjobs.inputs.fields.paths import FieldPath
 from streamjobs.inputs.fields.shape import Shape
 from streamjobs.inputs.fields.values import as_number, folded, listed
-from streamjobs.inputs.files.blocks import ColumnBlock, FileOptions
+from streamjobs.inputs.files.blocks import ColumnBlock, FileOptions, find_column
 from streamjobs.inputs.frames import transactions
 from streamjobs.inputs.layouts import (
     MARKS,
     Guess,
     Sample,
+    as_mark,
     guess_layout,
     guess_time,
     layout_of,
@@ -63,6 +64,10 @@ class FilePlan:
         return list(self.shape.paths) != ["items"] or self.options.layout not in (None, "baskets")
 
     @property
+    def needs_sorting(self) -> bool:
+        return bool(self.shape.time or self.shape.order)
+
+    @property
     def has_ragged_rows(self) -> bool:
         return bool(self.guess.spread) and self.guess.layout == "baskets"
 
@@ -103,6 +108,27 @@ class FilePlan:
         if left_out := [name for name in self.guess.left_out if name not in self.shape.paths]:
             self.notes.append(f"These fields are left out: {listed(left_out)}.")
 
+    def places(self, header: Sequence[str], is_nested: bool = False) -> dict[str, int]:
+        """The column of each path. In a nested table, it may be the one that the path starts in."""
+        places = {}
+        for path in self.paths:
+            is_quoted = '"' in path.text and path.text not in header and not is_nested
+            for name in (path.text, path.head)[: 1 + is_nested]:
+                if (place := find_column(path.label if is_quoted else name, header)) is not None:
+                    places[name] = place
+                    break
+            else:
+                if path.text not in self.shape.settings.optional:
+                    advice = ". If it has no header, --no-header numbers them from 1"
+                    raise InputError(
+                        f"there is no column {path.text!r}; the columns are {listed(header)}"
+                        + advice * path.text.isdigit()
+                    )
+        if not self.whole:
+            return places
+        others = (place for place in range(len(header)) if place not in places.values())
+        return {header[place]: place for place in others if header[place]} | places
+
     def block(
         self, columns: dict[str, Column], numbers: Sequence[int], unit: str = "line"
     ) -> ColumnBlock:
@@ -125,12 +151,15 @@ class FilePlan:
         def is_there(value: Any) -> bool:
             if (value := tidy(value)) is None or value is path.when_absent:
                 return False
-            mark = MARKS.get(str(value).lower())
+            mark = MARKS.get(as_mark(value))
             return as_number(value, self.shape.settings.decimal_comma) > 0 if mark is None else mark
 
         marks = block.column(path).map(is_there, False)
         for record, fault in marks.faults_by_record().items():
-            raise InputError(f"{block.place(record)}: the one-hot column {path.text!r} {fault}")
+            raise InputError(
+                f"{block.place(record)}: the one-hot column {path.text!r} {fault}. "
+                "If the columns are categories, give --layout attributes"
+            )
         return marks.array(bool)
 
 

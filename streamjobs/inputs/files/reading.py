@@ -1,24 +1,24 @@
 """Files of every kind become events, in the order that a stream would have."""
 
 import codecs
-import gzip
 import io
 import os
 import re
 import sys
-import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
+from isal import igzip, isal_zlib
+
 from streamjobs.config import InputConfig
 from streamjobs.errors import InputError, SettingsError
 from streamjobs.events import Events
-from streamjobs.inputs.fields.shape import Decoded, Shape
+from streamjobs.inputs.fields.shape import Decoded
 from streamjobs.inputs.fields.values import brief
 from streamjobs.inputs.files.baskets import is_spmf, read_dat
 from streamjobs.inputs.files.blocks import Block, FileKind, FileOptions, Lines
@@ -26,8 +26,9 @@ from streamjobs.inputs.files.cells import DELIMITERS, first_lines, unclear_delim
 from streamjobs.inputs.files.converted import arff_lines, workbook_lines
 from streamjobs.inputs.files.delimited import read_csv
 from streamjobs.inputs.files.json_records import read_json
-from streamjobs.inputs.files.ordering import Progress, Sift, StreamOrder
+from streamjobs.inputs.files.ordering import Progress, StreamOrder
 from streamjobs.inputs.files.plan import FilePlan
+from streamjobs.inputs.lookalikes import NULL_WORDS
 
 STANDARD_INPUT = "-"
 SUFFIXES: dict[str, FileKind] = {
@@ -47,50 +48,34 @@ FIRST_BYTES: dict[bytes, FileKind] = {
 ENCODING_ADVICE = "give its encoding with --encoding, such as cp1252 or utf-16"
 
 
-def unobserved(share: float) -> None:
-    pass
-
-
 def read_events(
     path: Path | str, settings: InputConfig, options: FileOptions | None = None
 ) -> Iterator[Events]:
     """The file's transactions."""
-    return planned_events(path, FilePlan(settings, options))
+    return planned_events(path, FilePlan(settings, options), StreamOrder())
 
 
 def planned_events(
     path: Path | str,
     plan: FilePlan,
-    *,
-    assemble: bool = True,
-    progress: Progress = unobserved,
-    sift: Sift = lambda events, _: events,
+    order: StreamOrder,
+    events_of: Callable[[Block, Decoded], Events] = lambda _, decoded: decoded.events,
 ) -> Iterator[Events]:
     """Streams the file, unless it has times or order lines: those are sorted first.
 
-    With `assemble` off, order lines stay lines, for the windows to close as a worker would.
-    `sift` sees the events of a file that is to be sorted, and gives those to keep.
     The first record that cannot be used raises an `InputError` that names its line.
     """
-
-    def while_streaming(share: float) -> None:
-        progress(0 if needs_sorting(plan.shape) else share)
-
-    blocks = (decoded.events for _, decoded in read_blocks(path, plan, while_streaming))
+    read = read_blocks(path, plan, lambda share: order.progress(0 if plan.needs_sorting else share))
+    blocks = starmap(events_of, read)
     pieces: Iterator[Events] = chain([next(blocks)], blocks)  # the first settles the shape
-    order = StreamOrder(assemble, sift, progress)
-    for events in order.of(pieces) if needs_sorting(plan.shape) else pieces:
+    for events in order.of(pieces) if plan.needs_sorting else pieces:
         plan.transactions += 0 if events.orders else sum(events.repeats.tolist())
         yield events
     plan.transactions = plan.transactions or order.orders
 
 
-def needs_sorting(shape: Shape) -> bool:
-    return bool(shape.time or shape.order)
-
-
 def read_blocks(
-    path: Path | str, plan: FilePlan, progress: Progress = unobserved
+    path: Path | str, plan: FilePlan, progress: Progress = lambda share: None
 ) -> Iterator[tuple[Block, Decoded]]:
     """The file in its own order."""
     with _naming_errors(path, plan.options), _opened(path) as file:
@@ -111,14 +96,19 @@ def read_blocks(
 
 
 def _note_odd_ids(orders: list[str], notes: list[str]) -> None:
-    """Such an id would make an order of its own beside the plain one."""
-    odd = [name for name in set(orders) if name != normalize("NFKC", name).strip()]
-    if odd and not any(note.startswith("The order id") for note in notes):
+    """Such an id would split an order, or make one of lines that have none."""
+    if not orders or any(note.startswith("The order id") for note in notes):
+        return
+    if nulls := (ids := set(orders)).intersection(NULL_WORDS):
+        notes.append(
+            f"The order id {min(nulls)!r} makes one order; if it means none, use --filter."
+        )
+    elif odd := [name for name in ids if name != normalize("NFKC", name).strip()]:
         notes.append(f"The order id {brief(min(odd))} has spaces or odd forms, which it keeps.")
 
 
 def _blocks(file: Any, path: Path, plan: FilePlan) -> Iterator[Block]:
-    stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+    stream: Any = igzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
     options, suffix = plan.options, Path(path.name.lower().removesuffix(".gz")).suffix
     kind = options.kind or FIRST_BYTES.get(stream.peek(4)[:4]) or SUFFIXES.get(suffix)
     if kind in ("parquet", "xlsx") and not (stream is file and file.seekable()):
@@ -198,7 +188,7 @@ def _naming_errors(path: Path | str, options: FileOptions) -> Iterator[None]:
         yield
     except UnicodeError:
         raise InputError(f"{name}: it is not {options.encoding} text; {ENCODING_ADVICE}") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:  # type: ignore[misc]
         raise InputError(f"{name}: its gzip data is damaged or cut short ({error})") from None
     except OSError as error:
         raise InputError(f"{name}: {error.strerror or error}") from None
