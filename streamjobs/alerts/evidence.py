@@ -72,7 +72,7 @@ class Scene:
         if self.seasons:
             self._depth = min(self._depth, int(rules.spans[-1]))
         self._tables: dict[bytes, CountedTable] = {}
-        self._known_totals: dict[bytes, Floats] = {}
+        self._known_totals: dict[bytes, list[Floats]] = {}
         self._running: RunningCounts | None = None
         if memory.recent.words >= WORTH_CARRYING:
             self._running = memory.running = memory.running or RunningCounts()
@@ -199,14 +199,14 @@ class Scene:
         rest = np.maximum(whole.expected - expected, 0) + ELSEWHERE_PRIOR
         return np.asarray(np.maximum((whole.observed - observed + ELSEWHERE_PRIOR) / rest, 1))
 
-    def _sums(self, sets: Int64s, without: Int64s) -> Floats:
+    def _sums(self, sets: Int64s, without: Int64s) -> list[Floats]:
         """The counts and their noise, by set and age."""
         if self._running and not len(without) and sets.shape[1] <= WIDTH:
             return self._running.sums(sets, lambda: self._recent(without))
         table = self._recent(without)
-        return tally(table, sets, self.batch - table.when, self._depth, NOISE + 1)
+        return [*tally(table, sets, self.batch - table.when, self._depth, NOISE + 1)]
 
-    def _totals(self, without: Int64s) -> Floats:
+    def _totals(self, without: Int64s) -> list[Floats]:
         if (name := without.tobytes()) not in self._known_totals:
             self._known_totals[name] = self._sums(EVERYTHING, without)
         return self._known_totals[name]
@@ -244,7 +244,7 @@ class Scene:
         return lately.during(levels, spans), profiles[:, : len(spans)].copy()
 
     def _lately(
-        self, asked: Question, sets: Int64s, counts: Floats, exposures: Floats, totals: Floats
+        self, asked: Question, sets: Int64s, counts: Floats, exposures: Floats, totals: list[Floats]
     ) -> tuple[Floats, Floats, Floats]:
         spans = self.rules.spans
         earlier, exposed = lately.before(counts, spans), lately.before(exposures, spans)

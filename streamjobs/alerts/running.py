@@ -7,50 +7,74 @@ import numpy as np
 from streamjobs.alerts.memory import Memory
 from streamjobs.alerts.sets import LONGEST, tally
 from streamjobs.alerts.table import NOISE, CountedTable
+from streamjobs.events import Mask
 from streamjobs.mining.native.jit import Floats, Int64s
 
 WIDTH = LONGEST + 1  # with an outcome
-KEPT_STEPS = 32  # for which a set stays after it was last asked for
+KEPT_STEPS = 32  # for which a set stays after it was last asked for, at least
+SPARE_BATCHES, SPARE_SHARE = 16, 0.25  # of room, so that most steps move nothing
 _COLUMNS = NOISE + 1
 
 
 class RunningCounts:
-    """They are what `tally` gives for the recent batches, so they are no state."""
+    """They are what `tally` gives for the recent batches, so they are no state.
+
+    A set keeps its row of `_sums`, in which each batch goes to the left of the one before.
+    """
 
     def __init__(self) -> None:
-        self._batch, self._names = 0, np.zeros(0, np.int64)  # sorted
+        self._batch = self._depth = self._newest = 0  # the last is that batch's place in a row
+        self._names, self._rows = np.zeros(0, np.int64), np.zeros(0, np.int64)  # by name
         self._asked, self._sets = np.zeros(0, np.int64), np.zeros((0, WIDTH), np.int64)
         self._sums = np.zeros((_COLUMNS, 0, 0))
 
     def advance(self, memory: Memory, depth: int) -> None:
         batch = memory.status.newest
-        if batch == self._batch and depth == self._sums.shape[2]:
-            return
         gap, table = batch - self._batch, memory.recent.since(self._batch + 1)
-        self._keep(np.flatnonzero(self._asked >= batch - min(KEPT_STEPS, depth - 1)))
-        older = self._sums[:, :, : max(depth - gap, 0)]
-        self._sums = tally(table, self._sets, batch - table.when, depth, _COLUMNS)
-        self._sums[:, :, gap : gap + older.shape[2]] += older
-        self._batch = batch
+        if gap > self._newest or depth > self._depth + gap:
+            self._repack(self._asked >= batch - min(KEPT_STEPS, depth - 1), gap, depth, 0)
+        else:
+            self._newest -= gap
+        self._batch, self._depth = batch, depth
+        ages = batch - table.when
+        reach = min(int(ages.max(initial=0)) + 1, depth)  # stragglers join older batches
+        added = tally(table, self._sets, ages, reach, _COLUMNS)
+        self._sums[:, : len(self._sets), self._newest : self._newest + reach] += added
 
-    def sums(self, sets: Int64s, recent: Callable[[], CountedTable]) -> Floats:
+    def sums(self, sets: Int64s, recent: Callable[[], CountedTable]) -> list[Floats]:
         """The counts and their noise, by set and age."""
         names = np.bitwise_xor.reduce(sets, axis=1)
         places = self._names.searchsorted(names)
+        rows = np.append(self._rows, 0)[places]
         is_new = np.append(self._names, -1)[places] != names
         if is_new.any():
-            table, new = recent(), np.zeros((is_new.sum(), WIDTH), np.int64)
-            new[:, : sets.shape[1]] = sets[is_new]
-            sums = tally(table, new, self._batch - table.when, self._sums.shape[2], _COLUMNS)
-            self._names = np.append(self._names, names[is_new])
-            self._asked = np.append(self._asked, np.zeros(len(new), np.int64))
-            self._sets = np.concatenate([self._sets, new])
-            self._sums = np.concatenate([self._sums, sums], axis=1)
-            self._keep(self._names.argsort())
-            places = self._names.searchsorted(names)
-        self._asked[places] = self._batch
-        return self._sums[:, places].copy()
+            rows[is_new] = self._add(sets[is_new], names[is_new], recent())
+        self._asked[rows] = self._batch
+        return [column[rows, self._newest : self._newest + self._depth] for column in self._sums]
 
-    def _keep(self, places: Int64s) -> None:
-        self._names, self._asked = self._names[places], self._asked[places]
-        self._sets, self._sums = self._sets[places], self._sums.take(places, axis=1)
+    def _add(self, sets: Int64s, names: Int64s, recent: CountedTable) -> Int64s:
+        """Returns their rows."""
+        start, new = len(self._sets), np.zeros((len(sets), WIDTH), np.int64)
+        if start + len(new) > self._sums.shape[1]:
+            self._repack(np.ones(start, np.bool_), 0, self._depth, len(new))
+        new[:, : sets.shape[1]] = sets
+        sums = tally(recent, sets, self._batch - recent.when, self._depth, _COLUMNS)
+        self._sums[:, start : start + len(new), self._newest : self._newest + self._depth] = sums
+        self._sets = np.concatenate([self._sets, new])
+        self._asked = np.append(self._asked, np.zeros(len(new), np.int64))
+        rows, names = start + np.arange(len(new)), np.append(self._names, names)
+        order = names.argsort(kind="stable")  # which is quick when most are in order
+        self._names, self._rows = names[order], np.append(self._rows, rows)[order]
+        return rows
+
+    def _repack(self, kept: Mask, gap: int, depth: int, more: int) -> None:
+        """Keeps some rows, older by `gap` batches, with room for `more` and some to spare."""
+        ages = min(max(depth - gap, 0), self._depth)
+        older = self._sums[:, np.flatnonzero(kept), self._newest : self._newest + ages]
+        rows, start = older.shape[1], SPARE_BATCHES + gap
+        room = int((rows + more) * (1 + SPARE_SHARE))
+        self._sums, self._newest = np.zeros((_COLUMNS, room, SPARE_BATCHES + depth)), SPARE_BATCHES
+        self._sums[:, :rows, start : start + ages] = older
+        self._asked, self._sets = self._asked[kept], self._sets[kept]
+        is_named = kept[self._rows]
+        self._names, self._rows = self._names[is_named], (kept.cumsum() - 1)[self._rows[is_named]]
