@@ -25,7 +25,7 @@ from streamjobs.cli import main as streamjobs
 from streamjobs.windowing.warm_up import warm_up
 from tests.support.jobs import PROCESSES, eventually
 
-ASKED = 10  # times, for each question
+ASKED = 5  # times, for each question
 LATE_ONE_IN = 10  # events, by a batch
 
 
@@ -53,7 +53,7 @@ class Stream(NamedTuple):
 STREAMS = {
     "small keys": Stream("groceries", Workload(3, 5, 0.25, keys=400, partitions=1), 12),
     "small slides": Stream("groceries", Workload(10, 200, 0.01, partitions=1), 300),
-    "large": Stream("online_retail", Workload(10, 2500, 0.005, partitions=1), 25),
+    "large": Stream("online_retail", Workload(10, 2500, 0.008, partitions=1), 20),
 }
 SINGLES = Stream("retail", Workload(1000, 1, 0, partitions=1), 10_000)
 WARM_UP = Stream("groceries", Workload(3, 200, 0.01, keys=2), 5)

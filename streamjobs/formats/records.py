@@ -61,8 +61,8 @@ class MessagePackLists:
     def pack(self, itemsets: Itemsets | RuleList | None) -> Packed:
         return itemsets.pack() if itemsets else NOTHING
 
-    def whole(self, itemsets: Itemsets) -> Any:
-        return Raw(itemsets.encode())
+    def whole(self, listed: Itemsets | RuleList) -> Any:
+        return Raw(_as_array(listed))
 
     def splice(self, packed: Packed, start: int, stop: int) -> bytes:
         body = packed.data.data[packed.offsets[start] : packed.offsets[stop]]
@@ -80,10 +80,12 @@ class JsonLists:
             return NOTHING
         return rules_as_json(listed) if isinstance(listed, RuleList) else itemsets_as_json(listed)
 
-    def whole(self, itemsets: Itemsets) -> Any:
-        if len(itemsets) <= HANDFUL:
-            return self._decode_itemsets(itemsets.encode())
-        return Raw(self.splice(self.pack(itemsets), 0, len(itemsets)))
+    def whole(self, listed: Itemsets | RuleList) -> Any:
+        if len(listed) > HANDFUL:
+            return Raw(self.splice(self.pack(listed), 0, len(listed)))
+        if isinstance(listed, Itemsets):
+            return self._decode_itemsets(listed.encode())
+        return Raw(self.encode(msgspec.msgpack.decode(_as_array(listed))))
 
     def splice(self, packed: Packed, start: int, stop: int) -> bytes:
         body = packed.data.data[packed.offsets[start] : packed.offsets[stop]]
@@ -108,7 +110,7 @@ class RecordEncoder:
             changes = outputs["changes"]
             records += self._listing("closed", Changes, frame, changes, from_empty, total)
         if "rules" in self._emit:
-            records += self._parts("rules", Rules, frame, [outputs["rules"]])
+            records += self._listing("rules", Rules, frame, [outputs["rules"]])
         for alert in keyed.alerts:
             header = VERSION, self._job, keyed.key, keyed.number
             value = self._lists.encode(Alert(*header, **asdict(alert), time=keyed.end_ms))
@@ -144,7 +146,7 @@ class RecordEncoder:
     def _listing(
         self, output: Output, kind: Any, frame: _Frame, listed: Sequence[Any], *more: object
     ) -> list[Encoded]:
-        """Itemsets in one record if they fit, which spares a small slide the work of cutting."""
+        """In one record if they fit, which spares a small slide the work of cutting."""
         if sum(map(len, listed)) <= FEW_SETS:
             lists = map(self._lists.whole, listed)
             whole = self._record(kind, frame, listed[0], 0, 1, *lists, *more)
@@ -169,6 +171,12 @@ class RecordEncoder:
             value = self._record(kind, frame, listed[0], part, len(cuts) - 1, *runs, *more)
             parts.append(Encoded(output, frame.kafka_key, value))
         return parts
+
+
+def _as_array(listed: Itemsets | RuleList) -> bytes:
+    if isinstance(listed, Itemsets):
+        return listed.encode()
+    return listed.pack().data.tobytes() if listed else b"\x90"
 
 
 def _cuts(lists: Sequence[Packed], room: int) -> list[int]:

@@ -14,8 +14,8 @@ from msgspec.structs import astuple
 from streamjobs.alerts.alert import AlertChange
 from streamjobs.events import Key
 from streamjobs.mining.itemset import Itemset, Rule
+from streamjobs.mining.recommending.best_few import BestFew
 from streamjobs.mining.results import Packed
-from streamjobs.windowing.best_few import BestFew
 from streamjobs.windowing.slides import KeyedSlide, Stamp
 
 FEW_ENTRIES = 200  # are compared sooner in Python than Arrow is called

@@ -1,16 +1,17 @@
 """Association rules: some items of a frequent set follow from the others, more or less often."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache, reduce
 from math import comb
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamjobs.mining.antecedents import ROUNDING, Demands, Split, split_sets
+from streamjobs.mining.antecedents import ROUNDING, Demands, RuleRows, Split, split_sets
 from streamjobs.mining.native.jit import Floats, Int32s, Int64s
-from streamjobs.mining.options import MAX_INT64
+from streamjobs.mining.options import MAX_INT64, Criteria
 from streamjobs.mining.problem import Problem
 from streamjobs.mining.results import Itemsets, RuleList
 from streamjobs.mining.search.bounds import least_floor, node_sizes
@@ -22,43 +23,69 @@ _KEPT_SIDE_COST = 4  # times as much, where a split may have to write its antece
 _MANY_SPLITS = 2**62
 
 
+class Countable(Protocol):
+    """The rows that some frequent sets were mined from."""
+
+    def ids(self, items: Sequence[str | int]) -> Int32s: ...
+    def supports(self, sets: IdRows) -> Int64s: ...
+
+
 def derive(frequent: Itemsets, problem: Problem) -> RuleList:
     """The rules of the frequent sets that meet the criteria, within the budget."""
     frequent = _affordable(frequent, problem)
-    reading, criteria, bounds = frequent.reading, problem.criteria, problem.bounds
-    table, (rules, are_sure, size, *_) = _split(frequent, problem)
-    supports = table.nodes["support"]
-    if not are_sure:
-        both, given, alone = (supports[rows] for rows in rules)
-        total = np.broadcast_to(problem.total, len(both))
-        rules = rules.take(
-            _reaches(criteria.least_confidence, [both], [given])
-            & _reaches(criteria.least_lift, [both, total], [given, alone])
-        )
-    if top := criteria.rules_per_antecedent:
-        rules = rules.take(_best_of_each(rules.antecedents, supports[rules.unions], top))
+    reading, bounds = frequent.reading, problem.bounds
+    table, rules, size = strong_rules(frequent, problem.criteria, problem, problem.total)
     if len(rules.unions) > bounds.sets or size > bounds.size:
-        both = supports[rules.unions]
+        both = table.nodes["support"][rules.unions]
         sizes = node_sizes(reading.vocabulary.entries, Nodes(table, rules.unions))
         if floor := max(least_floor(both, bounds.sets), least_floor(both, bounds.size, sizes)):
             rules, reading = rules.take(both >= floor), problem.reading(floor, truncated=True)
     return RuleList(table, rules, reading, problem.total)
 
 
-def _affordable(frequent: Itemsets, problem: Problem) -> Itemsets:
-    """The sets whose splits can all be tried. A split costs about what its set's items do."""
-    nodes, criteria = frequent.table.nodes, problem.criteria
-    lengths, longest = nodes["length"], int(criteria.max_consequent_length)
-    most = int(lengths.max(initial=0))
-    dearest = max(_splits_of(most, longest), 1) * max(most, _LEAST_COST * (longest > 1))
-    if len(nodes) * dearest * _KEPT_SIDE_COST <= problem.bounds.size:
-        return frequent
-    length = np.arange(most + 1)
+def strong_rules(
+    frequent: Itemsets, criteria: Criteria, window: Countable, total: int | Int64s
+) -> tuple[NodeTable, RuleRows, int]:
+    """Those that meet the criteria, in their table, and at least their size.
+
+    `total` is the window's weight; in a union, that of each id's own window.
+    """
+    one_total = None if isinstance(total, np.ndarray) else total
+    table, (rules, are_sure, size, *_) = _split(frequent, criteria, window, one_total)
+    supports = table.nodes["support"]
+    if not are_sure or (one_total is None and criteria.least_lift):
+        both, given, alone = (supports[rows] for rows in rules)
+        by_id = np.broadcast_to(total, len(frequent.reading.vocabulary.entries))
+        totals = by_id[table.items[table.nodes["start"][rules.unions]]]
+        rules = rules.take(
+            _reaches(criteria.least_confidence, [both], [given])
+            & _reaches(criteria.least_lift, [both, totals], [given, alone])
+        )
+    if top := criteria.rules_per_antecedent:
+        rules = rules.take(_best_of_each(rules.antecedents, supports[rules.unions], top))
+    return table, rules, size
+
+
+def splitting_costs(frequent: Itemsets, criteria: Criteria) -> Floats:
+    """Of trying each set's splits, as the budget counts size. One costs about what its items do."""
+    lengths, longest = frequent.table.nodes["length"], int(criteria.max_consequent_length)
+    length = np.arange(lengths.max(initial=0) + 1)
     several = (_splits(len(length), longest) - length).clip(0)
     costs = length**2 + several * length.clip(_LEAST_COST)
     if criteria.min_length > 1 or criteria.require:  # else the sides are frequent sets too
         costs[bool(criteria.require) | (length - criteria.min_length < longest)] *= _KEPT_SIDE_COST
-    if not (floor := least_floor(nodes["support"], problem.bounds.size, costs[lengths])):
+    return np.asarray(costs[lengths])
+
+
+def _affordable(frequent: Itemsets, problem: Problem) -> Itemsets:
+    """The sets whose splits can all be tried."""
+    nodes, criteria = frequent.table.nodes, problem.criteria
+    most, longest = int(nodes["length"].max(initial=0)), int(criteria.max_consequent_length)
+    dearest = max(_splits_of(most, longest), 1) * max(most, _LEAST_COST * (longest > 1))
+    if len(nodes) * dearest * _KEPT_SIDE_COST <= problem.bounds.size:
+        return frequent
+    costs = splitting_costs(frequent, criteria)
+    if not (floor := least_floor(nodes["support"], problem.bounds.size, costs)):
         return frequent
     kept = frequent.take(np.flatnonzero(nodes["support"] >= floor))
     return Itemsets(len(kept), kept.nodes, problem.reading(floor, truncated=True))
@@ -80,16 +107,18 @@ def _splits_of(length: int, longest_consequent: int) -> int:
     return splits
 
 
-def _split(frequent: Itemsets, problem: Problem) -> tuple[NodeTable, Split]:
+def _split(
+    frequent: Itemsets, criteria: Criteria, window: Countable, total: int | None
+) -> tuple[NodeTable, Split]:
     """The frequent sets' table with the sides that it lacked, and the splits of those sets."""
     table, entries = frequent.table, frequent.reading.vocabulary.entries
     sets, cells, lengths = len(table.nodes), len(table.items), table.nodes["length"]
-    longest = int(problem.criteria.max_consequent_length)
+    longest = int(criteria.max_consequent_length)
     most_rules = cells
     if longest > 1:
         longest = min(longest, int(lengths.max(initial=1)))
         most_rules = int(_splits(lengths.max(initial=0) + 1, longest)[lengths].sum())
-    demands = _demands(problem, len(entries), longest)
+    demands = _demands(criteria, window, total, len(entries), longest)
     while (split := split_sets(entries, table, sets, cells, demands, most_rules)).sets < 0:
         if len(table.items) == MAX_CELLS:
             raise MemoryError("the rules have more than 2^31 items; set max_length or max_itemsets")
@@ -98,22 +127,24 @@ def _split(frequent: Itemsets, problem: Problem) -> tuple[NodeTable, Split]:
     nodes, items = table = NodeTable(table.nodes[: split.sets], table.items[: split.cells])
     if split.sets > sets:
         ends = np.append(nodes["start"][sets:], np.int32(split.cells)) - np.int32(cells)
-        nodes["support"][sets:] = problem.supports(IdRows(items[cells:], ends))
+        nodes["support"][sets:] = window.supports(IdRows(items[cells:], ends))
     return table, split
 
 
-def _demands(problem: Problem, ids: int, longest_consequent: int) -> Demands:
-    criteria = problem.criteria
+def _demands(
+    criteria: Criteria, window: Countable, total: int | None, ids: int, longest_consequent: int
+) -> Demands:
+    """Without a `total`, any lift will do."""
     wanted = np.full(ids + 1, not criteria.consequents)  # the last is for unknown items
     if criteria.consequents:
-        wanted[problem.ids(criteria.consequents)] = True
-    least = criteria.least_confidence, criteria.least_lift
+        wanted[window.ids(criteria.consequents)] = True
+    least = criteria.least_confidence, Fraction(0) if total is None else criteria.least_lift
     are_whole = all(max(ratio.as_integer_ratio()) < 2**53 for ratio in least)
     confidence, lift = (
         (float(ratio.numerator), float(ratio.denominator)) if are_whole else (float(ratio), 1.0)
         for ratio in least
     )
-    return Demands(confidence, lift, are_whole, float(problem.total), wanted, longest_consequent)
+    return Demands(confidence, lift, are_whole, float(total or 1), wanted, longest_consequent)
 
 
 def _reaches(least: Fraction, above: list[Int64s], below: list[Int64s]) -> NDArray[np.bool_]:

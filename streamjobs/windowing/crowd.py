@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamjobs.mining.results import Result
 from streamjobs.mining.together import ManyRows, Placement
 from streamjobs.state.key_log import CUT, MARK, MARK_BYTES, Cut, KeyLog, events_of, pack_cut
 from streamjobs.windowing.batching import Batching, StackedLogs
@@ -9,11 +10,18 @@ from streamjobs.windowing.batching import Batching, StackedLogs
 KEYS_A_STEP = 512
 MAX_ROWS = 128  # in a window and its next batch; a larger one is worth a miner of its own
 MAX_BYTES = 16 << 10  # likewise
+MAX_SETS = 500  # in an output, for a key that has a miner to give it up
 
 
 def is_small(log: KeyLog, cut: Cut) -> bool:
     cursor = log.cursor
     return cursor.mined_rows + cut.rows <= MAX_ROWS and cursor.mined_bytes + cut.bytes <= MAX_BYTES
+
+
+def is_modest(result: Result) -> bool:
+    """Whether a window's next result is likely to fit a crowd."""
+    mined = map(result.outputs.get, ("frequent", "closed", "rules"))
+    return not any(each.truncated or len(each) > MAX_SETS for each in mined if each is not None)
 
 
 class Crowd:

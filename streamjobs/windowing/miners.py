@@ -32,9 +32,12 @@ class Miners:
     def get(self, key: Key) -> HeldMiner | None:
         return self._large.get(key) or self._small.get(key)
 
-    def keep(self, key: Key, mined: HeldMiner, log: KeyLog) -> None:
+    def drop(self, key: Key) -> None:
         self._small.pop(key, None)
         self._large.pop(key, None)
+
+    def keep(self, key: Key, mined: HeldMiner, log: KeyLog) -> None:
+        self.drop(key)
         if log.cuts and log.held_bytes >= LARGE_LOG_BYTES:
             self._large[key] = mined
         elif log.cuts:

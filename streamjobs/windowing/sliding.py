@@ -18,7 +18,7 @@ from streamjobs.state.settings import Settings
 from streamjobs.windowing.alerting import Alerting
 from streamjobs.windowing.batching import Batch, Batching, Move, Trigger
 from streamjobs.windowing.best_few import with_best_few
-from streamjobs.windowing.crowd import Crowd, is_small
+from streamjobs.windowing.crowd import Crowd, is_modest, is_small
 from streamjobs.windowing.miners import HeldMiner, Miners, fill, take_in
 from streamjobs.windowing.slides import EMPTY, KeyedSlide, KeyedSnapshot, Refused, Stamp
 
@@ -42,15 +42,11 @@ class Sliding:
         self._miners = Miners()
         listed = [output for output in settings.criteria.emit if output != "alerts"]
         self._lists_nothing = not listed
-        self._together = Together(
-            settings.model, replace(settings.criteria, emit=listed or ["closed"])
-        )
-        self._closed_together = Together(
-            settings.model, replace(settings.criteria, emit=["closed"])
-        )
-        self._suits_a_crowd = self._together.is_possible and not (
-            settings.has_values or self._suggestions
-        )
+        criteria = replace(settings.criteria, emit=listed or ["closed"])
+        self._together = Together(settings.model, criteria, settings.has_values, self._suggestions)
+        criteria = replace(criteria, emit=["closed"])
+        self._closed_together = Together(settings.model, criteria, settings.has_values)
+        self._suits_a_crowd = self._together.is_possible
         self._alerting = (
             Alerting(config, batching, logs) if "alerts" in config.mining.emit else None
         )
@@ -62,7 +58,10 @@ class Sliding:
     def suits_a_crowd(self, key: Key, log: KeyLog, cut: Cut = NO_CUT) -> bool:
         if not (self._suits_a_crowd and (log.cursor.mined_rows or cut.rows)):
             return False
-        return is_small(log, cut) and not self._miners.get(key)
+        if not is_small(log, cut):
+            return False
+        held = self._miners.get(key)  # which has a snapshot at hand
+        return not held or (cut is not NO_CUT and is_modest(held.result))
 
     def slide(self, key: Key, log: KeyLog, batch: Batch) -> KeyedSlide | None:
         started = time.perf_counter()
@@ -119,9 +118,12 @@ class Sliding:
                 log.roll_back(saved)
                 left.append(turn)
                 continue
+            self._miners.drop(key)
             before, slide = step
             if self._lists_nothing:
-                before, slide = before and Result(before.window, {}), Slide(slide.window, {})
+                for result in filter(None, step):
+                    result.outputs.pop("closed")
+                    result.outputs.pop("changes", None)
             self._refuse_late(key, move)
             is_step = log.cuts or not from_empty or log.cursor.look_ms != END_OF_TIME
             alerts = (

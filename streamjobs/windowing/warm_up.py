@@ -10,6 +10,7 @@ from streamjobs.mining.store.equal_rows import first_equals
 from streamjobs.mining.store.rows import Rows
 from streamjobs.windowing.offline import OfflineJob
 from streamjobs.windowing.source_clock import SourceClock, SourceTime
+from streamjobs.windowing.windows import SMALLEST_CROWD
 
 
 def warm_up(alerts: bool = True, values: bool = True, requests: bool = True) -> None:
@@ -29,6 +30,16 @@ def warm_up(alerts: bool = True, values: bool = True, requests: bool = True) -> 
         miner = Miner(batches=1, min_support=1, emit=["rules"])
         miner.push([["a", "b"]]).rules.top(1)
         miner.recommend(["a"])
+
+
+def warm_up_best_few() -> None:
+    """For rows of recommendations: one key by itself, and a crowd."""
+    tables = {"batch": {"size": 1}, "window": {"batches": 1}, "mining": {"min_support": 1}}
+    wanted = {"input": {"key": "store"}, "output": {"rows": ["recommendations"]}}
+    config = JobConfig.model_validate({"name": "warm-up"} | tables | wanted)
+    for keys in (["one"], [*map(str, range(SMALLEST_CROWD))]):
+        events = Events(Rows.of([["a", "b"]] * len(keys)), keys=keys)
+        list(OfflineJob(config, lambda _: None).slides([events]))
 
 
 def _warm_up_alerts() -> None:

@@ -19,7 +19,7 @@ from tests.support.brute_force import as_dict, brute_force_values
 from tests.support.schema import check_record
 from tests.support.windowing import Event, events_of, job
 
-KEYS = "stuvwxyz!"  # enough to be mined together, if they had no values
+KEYS = "stuvwxyz!"  # enough to be mined together
 
 
 def priced(lines):

@@ -293,6 +293,18 @@ def test_a_full_keyed_landmark_window_takes_no_more_while_the_others_go_on():
     assert sizes(worker.feed(baskets(*["abc"] * 10_000, key="x"))) == [30_000]
 
 
+def test_a_key_that_needed_a_miner_of_its_own_rejoins_the_crowd():
+    worker = Worker(job(input=KEYED, batch={"size": 1}, window={"batches": 1}))
+    alone = []
+    for items in ("abcdefghijklmnop", "ab", "ac"):
+        worker.windows.feed([chunk(*(Event(items, key=key) for key in "stuvwxyz"))])
+        steps = list(worker.windows.steps())
+        alone.append(sum(len(step) == 1 for step in steps))
+    assert alone == [8, 8, 0]
+    added, _, removed = steps[0][0].slide.changes
+    assert ([s.items for s in added], [s.items for s in removed]) == ([("a", "c")], [("a", "b")])
+
+
 def test_every_key_with_a_window_gets_a_snapshot_in_each_interval_also_across_a_restart():
     config = job(input=KEYED, batch={"interval": "10ms"}, output={"snapshot_interval": "1m"})
     worker = Worker(config)

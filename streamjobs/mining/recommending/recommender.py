@@ -1,18 +1,17 @@
 """`Recommender`: a window as it stood, ready to answer for any cart."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from numbers import Integral
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamjobs.errors import InputError, SettingsError
 from streamjobs.mining.itemset import Suggestion
-from streamjobs.mining.native.jit import Int32s
-from streamjobs.mining.packing import pack_rows
+from streamjobs.mining.native.jit import Records
 from streamjobs.mining.problem import Problem
+from streamjobs.mining.recommending.best_few import BestFew, as_best_few, texts_of
 from streamjobs.mining.recommending.votes import Offer, elect, enrol
 from streamjobs.mining.store.rows import RowError, Rows
 from streamjobs.mining.store.vocabulary import Vocabulary, look_up
@@ -22,8 +21,6 @@ DEFAULT_SUGGESTIONS = 5
 _CARTS_A_STEP = 64  # after which other threads get their turn
 
 Cart = Iterable[str | int]
-
-_decode_texts = msgspec.msgpack.Decoder(list[str]).decode
 
 
 class Recommender:
@@ -53,19 +50,23 @@ class Recommender:
         ids = ids[self._window.shares[ids] > 0]
         is_narrow = self._required and self._required.isdisjoint(_spelled(rows))
         offer = self._narrow_offer if is_narrow else self._offer
-        return self._elect(offer, IdRows(ids, np.array([0, len(ids)], np.int32)), k)[0]
+        return self._suggestions(offer, IdRows(ids, np.array([0, len(ids)], np.int32)), k)[0]
 
     def for_each_item(self, k: int = DEFAULT_SUGGESTIONS) -> dict[str, list[Suggestion]]:
         """What `recommend([item], k)` gives, for every item of the window."""
         _check_wanted(k)
-        found, items = dict[str, list[Suggestion]](), self._offer.best_sellers
-        is_required = self._narrow_offer.has[items]
-        groups = (self._offer, items[is_required]), (self._narrow_offer, items[~is_required])
-        for offer, ids in groups:
-            for start in range(0, len(ids), _CARTS_A_STEP):
-                step = ids[start : start + _CARTS_A_STEP]
-                carts = IdRows(step, np.arange(len(step) + 1, dtype=np.int32))
-                found |= zip(self._texts(step), self._elect(offer, carts, k), strict=True)
+        found = dict[str, list[Suggestion]]()
+        for offer, carts in self._single_carts():
+            items = texts_of(self._vocabulary, carts.items)
+            found |= zip(items, self._suggestions(offer, carts, k), strict=True)
+        return found
+
+    def best_few(self, most: int) -> list[BestFew]:
+        """`for_each_item` without the scores, and without the items that get nothing."""
+        found = []
+        for offer, carts in self._single_carts():
+            _, texts, ends = self._elect(offer, carts, most)
+            found += as_best_few(texts_of(self._vocabulary, carts.items), texts, ends)
         return found
 
     @property
@@ -75,16 +76,26 @@ class Recommender:
         arrays = *self._vocabulary, *rows, *holders, *others
         return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
 
-    def _elect(self, offer: Offer, carts: IdRows, k: int) -> list[list[Suggestion]]:
+    def _single_carts(self) -> Iterator[tuple[Offer, IdRows]]:
+        """Every item as a cart, a few at a time."""
+        items = self._offer.best_sellers
+        is_required = self._narrow_offer.has[items]
+        groups = (self._offer, items[is_required]), (self._narrow_offer, items[~is_required])
+        for offer, ids in groups:
+            for start in range(0, len(ids), _CARTS_A_STEP):
+                step = ids[start : start + _CARTS_A_STEP]
+                yield offer, IdRows(step, np.arange(len(step) + 1, dtype=np.int32))
+
+    def _suggestions(self, offer: Offer, carts: IdRows, k: int) -> list[list[Suggestion]]:
+        chosen, texts, ends = self._elect(offer, carts, k)
+        listed = list(map(Suggestion, texts, chosen["score"].tolist(), chosen["count"].tolist()))
+        return [listed[start:stop] if k else [] for start, stop in pairwise(ends)]
+
+    def _elect(self, offer: Offer, carts: IdRows, k: int) -> tuple[Records, list[str], list[int]]:
+        """The suggestions, their texts, and where each cart's end."""
         most = max(min(int(k), len(offer.best_sellers)), 1)
         chosen, ends = elect(self._vocabulary, self._window, offer, carts, most)
-        texts = self._texts(chosen["item"].copy())
-        listed = list(map(Suggestion, texts, chosen["score"].tolist(), chosen["count"].tolist()))
-        return [listed[start:stop] if k else [] for start, stop in pairwise(ends.tolist())]
-
-    def _texts(self, ids: Int32s) -> list[str]:
-        data, ends = pack_rows(self._vocabulary, IdRows(ids, np.array([0, len(ids)], np.int32)))
-        return _decode_texts(data[: ends[1]].data)
+        return chosen, texts_of(self._vocabulary, chosen["item"].copy()), ends.tolist()
 
 
 def _spelled(rows: Rows) -> set[str]:
