@@ -4,7 +4,9 @@ import numpy as np
 
 from streamjobs.config import JobConfig
 from streamjobs.formats.json_lists import itemsets_as_json
+from streamjobs.inputs.lookalikes import DistinctItems
 from streamjobs.mining.miner import Miner
+from streamjobs.mining.store.rows import Rows
 from streamjobs.windowing.warm_up import warm_up
 
 
@@ -18,6 +20,7 @@ def load_kernels_of(config: JobConfig) -> None:
 def load_all_kernels() -> None:
     warm_up()
     Miner(batches=1, min_support=1).push(np.ones((1, 1), np.int64))
+    DistinctItems().add(Rows.of([["a"]]))
     _warm_up_records(rules=True, as_json=True)
 
 

@@ -180,7 +180,9 @@ def _mostly_marks(column: list[Any]) -> bool:
     """A few other words are faults in a one-hot column, which must not pass for a category."""
     counts = Counter(map(str, column))
     words = {text for text in counts if as_mark(text) not in MARKS and kind_of([text]) == "text"}
-    return 5 * sum(map(counts.__getitem__, words)) <= len(column) and are_marks({*counts} - words)
+    are_few = 5 * sum(map(counts.__getitem__, words)) <= len(column)
+    has_marks = bool({*counts}.difference(words, NULL_WORDS))
+    return are_marks({*counts} - words if are_few and has_marks else counts)
 
 
 def _baskets(free: Sample, settings: InputConfig, layout: LayoutName | None) -> Guess | None:

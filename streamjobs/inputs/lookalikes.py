@@ -16,7 +16,7 @@ from streamjobs.mining.store.vocabulary import fingerprint_of
 
 MAX_ITEMS_COUNTED = 1_000_000
 MAX_GROUPS_SHOWN = 3
-NULL_WORDS = ("NaN", "nan", "NA", "N/A", "#N/A", "NULL", "null", "None", "\\N")
+NULL_WORDS = ("NaN", "nan", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
 
 _SLOTS = 131_071  # a prime
 _SEED = 0x2545F4914F6CDD1D
@@ -93,9 +93,8 @@ def _plain(item: str) -> str:
     if item.isalnum() and item.isascii():
         return item
     spaced = " ".join(normalize("NFKC", item).split())
-    return (spaced if spaced.isprintable() else "".join(filter(str.isprintable, spaced))).rstrip(
-        ".,;"
-    )
+    visible = spaced if spaced.isprintable() else "".join(filter(str.isprintable, spaced))
+    return visible.rstrip(".,;")
 
 
 def _without_point(item: str) -> str:

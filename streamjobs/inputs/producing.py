@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
-from itertools import chain, repeat
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,8 +71,9 @@ class Replay:
     def _records(
         self, path: Path | str, plan: FilePlan, progress: Progress
     ) -> Iterator[InputMessage]:
-        """Each record is sorted as an event whose row holds its message."""
-        shape, order = self._shape, StreamOrder(progress, False, limits=self._config.orders)
+        """Each record is sorted as an event whose row is its message."""
+        shape, limits = self._shape, self._config.orders
+        order = StreamOrder(progress, whole_orders=False, limits=limits, joins_runs=False)
         names: Any = [["\0"] if paths else None for paths in (shape.key, shape.order)]
         before = Events(Rows.of([[]]), np.array([NO_TIME]) if shape.time else None, *names)
 
@@ -84,13 +85,13 @@ class Replay:
             keys = np.full(len(block), None)
             keys[kept] = np.array(events.keys or events.orders, object)
             messages = map(self._message, block.documents(), keys.tolist())
-            rows = joined_rows([msgspec.msgpack.encode([message]) for message in messages])
+            rows = joined_rows(list(map(msgspec.msgpack.encode, messages)))
             events = Events.concat([before, events]).take(np.searchsorted(kept, records, "right"))
             before = events[-1:]
             return replace(events, rows=rows)
 
         for events in planned_events(path, plan, order, carriers):
-            for topic, value, key, headers, _ in chain.from_iterable(events.rows.entries()):
+            for topic, value, key, headers, _ in events.rows.entries():
                 yield InputMessage(topic, value, key, list(map(tuple, headers)))
         self.slow_orders = order.slow_orders
 

@@ -86,6 +86,7 @@ FILES = {
         ("a.csv", "order,oat,fig,rye\n1,1,0,0\n1,0,1,0\n2,1,0,0\n3,1,1,1\n"),
         ("a.csv --layout one-hot", "oat,fig,rye\n2,12,0\n1.5,0,\n1,3,4\n"),
         ("a.csv", "oat;fig;rye\n1,0;1E+00;NA\n1,0;0E+00;0\n1,0;1E+00;1.00\n"),
+        ("a.csv", "oat,fig,rye,note\n1,1,0,NA\n1,0,0,NA\n1,1,1,late\n"),
         ("a.csv", "Grain,Fruit,\noat,fig,rye\n1,1,0\n1,0,0\n1,1,1\n"),
         ("a.txt --delimiter ' '", "oat fig rye\n1 1 0\n1 0 0\n1 1 1\n"),
         ("a.parquet", as_parquet(**MARKS)),

@@ -85,22 +85,21 @@ class Condition:
             try:
                 return bool(numbers) and not CODE.match(text) and self._number(value) in numbers
             except Unusable:
-                # These would differ from every number, in silence.
-                if text.endswith("=") and BASE64_DECIMAL.fullmatch(text):
-                    raise
-                pointed = text.replace(",", ".")
-                if (
-                    is_number(pointed)
-                    and float(pointed) in numbers
-                    and not THOUSANDS.fullmatch(text)
-                ):
-                    raise
+                if _hides_one_of(text, numbers):
+                    raise  # it would differ from every number, in silence
                 return False
 
         return test
 
     def _number(self, value: Any) -> int | float:
         return as_number(value, self._decimal_comma)
+
+
+def _hides_one_of(text: str, numbers: set[int | float]) -> bool:
+    """Whether it may be one of them, in base64 or with the other decimal mark."""
+    if is_number(pointed := text.replace(",", ".")) and not THOUSANDS.fullmatch(text):
+        return float(pointed) in numbers
+    return text.endswith("=") and bool(BASE64_DECIMAL.fullmatch(text))
 
 
 def _text_or_blank(value: Any) -> str:

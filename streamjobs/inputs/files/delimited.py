@@ -191,7 +191,7 @@ def _regular_columns(
         )
         if table.num_rows == line_count and table.column(0).num_chunks == 1:
             columns = {
-                name: dictionary_column(table[names[place]].chunk(0)).map(_trimmed)
+                name: _trimmed(dictionary_column(table[names[place]].chunk(0)))
                 for name, place in places.items()
             }
             blank_row = rf'\n[ \t"{re.escape(header.delimiter)}]*\n'
@@ -200,10 +200,10 @@ def _regular_columns(
     return None
 
 
-def _trimmed(cell: str) -> str | None:
-    if cell.startswith(" ") and cell.lstrip().startswith('"'):
+def _trimmed(column: Column) -> Column:
+    if any(cell.lstrip().startswith('"') for cell in column.values if cell[:1] == " "):
         raise csv.Error("Arrow takes a quote after a space for text")
-    return cell.strip() or None
+    return Column([cell or None for cell in map(str.strip, column.values)], column.codes)
 
 
 def _table_rows(

@@ -1,7 +1,9 @@
 """What DuckDB does for a file. It is slow to load, so this is imported only where it is needed."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
@@ -21,7 +23,7 @@ SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
-COLUMNS = "items BLOB, time BIGINT, key TEXT, id TEXT, count BIGINT, place BIGINT"
+COLUMNS = "place BIGINT, size BIGINT, time BIGINT, key TEXT, id TEXT, count BIGINT"
 ORDERS = """
     CREATE TABLE orders AS
     SELECT key, id, max(time) AS last, min(time::HUGEINT * (1::HUGEINT << 48) + place) AS first
@@ -35,9 +37,9 @@ SLOW_ORDERS = """
         ) GROUP BY key, id HAVING max(time - before) >= {0} OR max(time) - min(time) >= {1}
     )
 """
-EVENTS_BY_TIME = "SELECT items, time, key, id, count FROM events ORDER BY time, place"
+EVENTS_BY_TIME = "SELECT place, size, time, key, id, count FROM events ORDER BY time, place"
 LINES_BY_ORDER = """
-    SELECT items, {time} AS at_ms, key, id, count FROM events JOIN orders USING (key, id)
+    SELECT place, size, {time} AS at_ms, key, id, count FROM events JOIN orders USING (key, id)
     ORDER BY at_ms, first, place
 """
 
@@ -65,7 +67,11 @@ def sniffed_delimiter(sample: list[str]) -> str | None:
 
 
 class DiskSort:
-    """The counts are of what it was given, once the first result is there."""
+    """The counts are of what it was given, once the first result is there.
+
+    The rows wait in a plain file, and only their places are sorted: DuckDB runs out of memory
+    when it merges gigabytes of long values.
+    """
 
     events = orders = slow_orders = 0
 
@@ -73,12 +79,14 @@ class DiskSort:
         self, pieces: Iterable[Events], whole_orders: bool, limits: OrdersConfig | None, size: int
     ) -> Iterator[Events]:
         """With `whole_orders`, each line has the time of its order's last."""
-        with _scratch() as (database, _):
+        with _scratch() as (database, folder), Path(folder, "rows").open("w+b") as file:
             database.execute(f"CREATE TABLE events ({COLUMNS})")
             like, query = None, EVENTS_BY_TIME
             for like in filter(None, pieces):
-                database.from_arrow(_as_table(like, self.events)).insert_into("events")
+                database.from_arrow(_as_table(like, file.tell())).insert_into("events")
+                file.write(bytes(like.rows))
                 self.events += len(like)
+            file.flush()
             if like and like.orders:
                 [(self.orders,)] = database.execute(ORDERS).fetchall()
                 query = LINES_BY_ORDER.format(time="last" if whole_orders else "time")
@@ -86,24 +94,21 @@ class DiskSort:
                     slow = SLOW_ORDERS.format(limits.gap_ms, limits.max_duration_ms)
                     [(self.slow_orders,)] = database.execute(slow).fetchall()
             for batch in database.sql(query).to_arrow_reader(size):
-                yield _as_events(batch, like)
+                yield _as_events(batch, file.fileno(), like)
 
 
 def _as_table(events: Events, first_place: int) -> Any:
-    rows, blank = events.rows, [""] * len(events)
-    buffers = [None, pa.py_buffer(rows.offsets), pa.py_buffer(rows.data)]
-    columns = [
-        pa.Array.from_buffers(pa.large_binary(), len(rows), buffers),
-        *(events.times, events.keys or blank, events.orders or blank, events.repeats),
-        np.arange(first_place, first_place + len(events)),
-    ]
+    offsets, blank = events.rows.offsets, [""] * len(events)
+    columns: Any = [offsets[:-1] + (first_place - offsets[0]), np.diff(offsets), events.times]
+    columns += [events.keys or blank, events.orders or blank, events.repeats]
     return pa.table(columns, [column.split()[0] for column in COLUMNS.split(",")])
 
 
-def _as_events(batch: Any, like: Any) -> Events:
-    items, times, keys, orders, counts = batch.columns
+def _as_events(batch: Any, descriptor: int, like: Any) -> Events:
+    places, sizes, times, keys, orders, counts = batch.columns
+    spans = np.array(sizes).tolist(), np.array(places).tolist()
     return Events(
-        joined_rows(items.to_pylist()),
+        joined_rows(list(map(os.pread, repeat(descriptor), *spans))),
         None if like.times_ms is None else np.array(times),
         like.keys and keys.to_pylist(),
         like.orders and orders.to_pylist(),

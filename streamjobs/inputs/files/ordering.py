@@ -28,6 +28,7 @@ class StreamOrder:
     whole_orders: bool = True  # an order is one event; else its lines stay lines
     sift: Sift | None = None
     limits: OrdersConfig | None = None  # by which to count slow orders
+    joins_runs: bool = True  # off for long rows, of which a run could be of any size
     orders = slow_orders = 0  # in the file
 
     def of(self, source: Iterable[Events]) -> Iterator[Events]:
@@ -41,7 +42,8 @@ class StreamOrder:
         return self._in_memory(Events.concat(held)) if held else iter(())
 
     def _in_memory(self, events: Events) -> Iterator[Events]:
-        events = _joined_runs(self.sift(events, events.times) if self.sift else events)
+        events = self.sift(events, events.times) if self.sift else events
+        events = _joined_runs(events) if self.joins_runs else events
         if events.orders and self.limits:
             self.slow_orders = count_slow_orders(events, self.limits)
         if events.orders and self.whole_orders:
@@ -58,7 +60,8 @@ class StreamOrder:
         from streamjobs.inputs.files.engine import DiskSort
 
         sort, done, unfinished = DiskSort(), 0, NO_EVENTS
-        runs = map(_joined_runs, _sifted(pieces, self.sift) if self.sift else pieces)
+        pieces = _sifted(pieces, self.sift) if self.sift else pieces
+        runs = map(_joined_runs, pieces) if self.joins_runs else pieces
         for events in sort.sorted(runs, self.whole_orders, self.limits, PIECE_EVENTS):
             self.progress(done / sort.events)
             self.orders, self.slow_orders, done = sort.orders, sort.slow_orders, done + len(events)
