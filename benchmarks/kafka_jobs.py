@@ -18,7 +18,7 @@ from streamjobs.agents.ingest import Ingester
 from streamjobs.kafka.topics import partition_counts
 from streamjobs.kafka.writer import Writer
 from tests.support.broker import Cluster
-from tests.support.jobs import Job, eventually
+from tests.support.jobs import Job, delete_topics, eventually
 from tests.support.meddling import limit_descriptors
 
 PARTITIONS = 4
@@ -110,9 +110,7 @@ def _new_job(folder, bootstrap, workload):
             creation.result()
         eventually(lambda: partition_counts(job.admin, [job.input]))
         yield job
-    made = [topic for topic in job.admin.list_topics().topics if topic.startswith(job.name)]
-    for deletion in job.admin.delete_topics(made).values():
-        deletion.result()
+    delete_topics(job.admin, job.name)
 
 
 @contextmanager

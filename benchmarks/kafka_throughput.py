@@ -33,7 +33,7 @@ from tests.support.jobs import eventually
 def throughput(new_job, count):
     columns = "messages a second", "CPU µs a message", "peak MB"
     theirs = "baseline", "its messages a second", "its CPU µs", "result"
-    report.heading(f"C. Through Kafka: {datasets.label('retail')}", "workload", *columns, *theirs)
+    report.heading(f"Through Kafka: {datasets.label('retail')}", "workload", *columns, *theirs)
     few = count // 5  # the slow baselines get a fifth, in which their window is cheaper to mine
     for workload, baselines in {
         Workload(20, 2000, 0.002): [(hand_written_loop, few, 10), (plain_faust, few, 20)],
@@ -43,14 +43,14 @@ def throughput(new_job, count):
         with new_job(workload) as job:
             send(job, _messages(workload), count)
             wall_s, cpu_s, peak_mb = time_worker(job, count)
-            _check_a_last_slide(job, workload)
+            _check_a_last_slide(job, workload, count)
             ours = str(workload), 1 / wall_s, cpu_s * 1e6, peak_mb
             for baseline, its_count, target in baselines:
                 arguments = job.tables["kafka"]["bootstrap.servers"], job.input, workload, its_count
                 its_wall_s, its_cpu_s = report.in_new_process(baseline, *arguments)
                 result = report.ratio(its_wall_s / wall_s, target)
                 if baseline is bare_consume:
-                    result = f"{cpu_s / its_cpu_s:.2f}× its CPU (target: at most {target}×)"
+                    result = f"{cpu_s / its_cpu_s:.2f}× its CPU"
                 name = baseline.__name__.replace("_", " ")
                 report.row(*ours, name, 1 / its_wall_s, its_cpu_s * 1e6, result)
 
@@ -64,7 +64,7 @@ def partitions(new_job, count):
         with new_job(workload := Workload(5, 20_000, 0.05, partitions=number)) as job:
             send(job, _messages(workload), count)
             wall_s, cpu_s, peak_mb = time_worker(job, count)
-            _check_a_last_slide(job, workload)
+            _check_a_last_slide(job, workload, count)
         result = report.ratio(walls_s[0] / wall_s, 0.8) if walls_s else ""
         report.row(number, 1 / wall_s, cpu_s * 1e6, peak_mb, result)
         walls_s.append(wall_s)
@@ -127,10 +127,11 @@ def _messages(workload):
         yield {"items": row} | ({"store": str(serial % workload.keys)} if workload.keys else {})
 
 
-def _check_a_last_slide(job, workload):
+def _check_a_last_slide(job, workload, count):
     """Against pyfim, on the transactions in the order that the job read them."""
-    if not (values := [message.value() for message in job.messages("frequent")]):
+    if count < workload.size * max(workload.keys, 1):  # too few for any batch to close
         return
+    values = [message.value() for message in job.messages("frequent")]
     last, rows = msgpack.unpackb(values[-1]), []
     for message in job.messages("chunks"):
         events = decode_chunk(message.value()).events

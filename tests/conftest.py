@@ -1,1 +1,5 @@
-pytest_plugins = ["tests.support.kafka_fixtures", "tests.support.registry"]
+pytest_plugins = [
+    "tests.support.kafka_fixtures",
+    "tests.support.random_jobs",
+    "tests.support.registry",
+]

@@ -1,14 +1,13 @@
 import re
 import tomllib
 from dataclasses import fields, is_dataclass
-from pathlib import Path
 
 import pytest
 
 from streamjobs.config import JobConfig, duration_ms, load
 from streamjobs.errors import SettingsError
+from tests.support.manual import DOCS, blocks
 
-DOCS = Path(__file__).parents[1] / "docs"
 JOB = """
 name = "baskets"
 [kafka]
@@ -144,7 +143,7 @@ def test_the_reference_has_every_key_with_its_default(name):
 
 @pytest.mark.parametrize("page", ["alerts.md", "configuration.md", "time.md"])
 def test_the_examples_in_the_docs_load(loaded, page):
-    examples = re.findall(r"```toml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+    examples = blocks(page, "toml")
     assert examples
     for example in examples:
         loaded(overrides=tomllib.loads(re.sub(r"\{ file = .*\}", '"a secret"', example)))

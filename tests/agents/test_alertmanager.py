@@ -20,6 +20,7 @@ pytestmark = pytest.mark.skipif(
     not PROGRAM and not os.environ.get("CI"), reason="Alertmanager is not installed"
 )
 
+TABLES = {"batch": {"size": 50}, "window": {"batches": 8}, "state": {"partitions": 1}}
 CALM = [["tea"]] * 50
 INCIDENT = [["tea"]] * 20 + [["torch", '<b>"é"']] * 30
 
@@ -62,9 +63,7 @@ def test_alertmanager_follows_the_committed_alerts_through_outages_and_restarts(
 ):
     url = alertmanager.url.replace("//", "//user:hunter2@")
     posting = {"url": url, "repeat_interval": "1s", "labels": {"severity": "page"}}
-    tables = {"batch": {"size": 50}, "window": {"batches": 8}, "state": {"partitions": 1}}
-    tables |= {"mining": {"emit": ["alerts", "rules"]}, "alerts": {"alertmanager": posting}}
-    job = new_job(**tables)
+    job = new_job(**TABLES, mining={"emit": ["alerts", "rules"]}, alerts={"alertmanager": posting})
     job.send(CALM * 8 + INCIDENT)
     worker = job.start()
     eventually(lambda: worker.metric("alertmanager_posts_total", outcome="failed"))
@@ -111,8 +110,7 @@ def test_a_worker_killed_in_an_incident_alerts_as_mine_does_and_is_routed_by_an_
 
     alertmanager.start()
     alerts = {"alertmanager": {"url": alertmanager.url, "repeat_interval": "1s"}, "drops": False}
-    tables = {"batch": {"size": 50}, "window": {"batches": 8}, "state": {"partitions": 1}}
-    job = new_job(**tables, mining={"emit": ["alerts"]}, alerts=alerts, output={"format": "json"})
+    job = new_job(**TABLES, mining={"emit": ["alerts"]}, alerts=alerts, output={"format": "json"})
     before, during, after = failing(0) * 8 + failing(30), failing(20) * 12, failing(0) * 3
     job.send(before)
     worker = job.start()
@@ -149,8 +147,7 @@ def test_each_replica_is_told_of_an_alert_and_its_end_whichever_is_away(
     new_job, alertmanager, second_replica
 ):
     posting = {"url": [alertmanager.url, second_replica.url], "repeat_interval": "1h"}
-    tables = {"batch": {"size": 50}, "window": {"batches": 8}, "state": {"partitions": 1}}
-    job = new_job(**tables, mining={"emit": ["alerts"]}, alerts={"alertmanager": posting})
+    job = new_job(**TABLES, mining={"emit": ["alerts"]}, alerts={"alertmanager": posting})
     second_replica.start()
     job.send(CALM * 8 + INCIDENT)
     worker = job.start()
@@ -169,5 +166,8 @@ def test_each_replica_is_told_of_an_alert_and_its_end_whichever_is_away(
 def test_attributes_become_valid_labels_that_replace_no_others():
     items = ["client.version=2", "job=backup", "tag=a", "tag=b", "5xx=yes", "tea", "empty="]
     assert attribute_labels(items, taken={"job"}) == {
-        **{"client_version": "2", "item_job": "backup", "tag": "a,b", "item_5xx": "yes"}
+        "client_version": "2",
+        "item_job": "backup",
+        "tag": "a,b",
+        "item_5xx": "yes",
     }

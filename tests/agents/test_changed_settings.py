@@ -2,11 +2,8 @@
 
 import json
 
-import pytest
-from click.testing import CliRunner
-
-from streamjobs.cli import main
 from tests.support.baskets import baskets, batched, expected_slides
+from tests.support.commands import invoke
 from tests.support.jobs import eventually
 
 
@@ -22,8 +19,7 @@ def ends(job):
     return [job.ends(f"{job.name}.{suffix}") for suffix in ("chunks", "state", "closed")]
 
 
-@pytest.mark.parametrize("change", [{"key": "till"}, {"transaction": None}])
-def test_a_refused_start_leaves_no_trace_and_check_foresees_it(new_job, change):
+def test_a_refused_start_leaves_no_trace_and_check_foresees_it(new_job):
     settings, rows = {"key": "store", "transaction": "id", "time": "at"}, baskets(42)
     job = new_job(input=settings)
     job.send(orders(rows[:22]))
@@ -33,12 +29,12 @@ def test_a_refused_start_leaves_no_trace_and_check_foresees_it(new_job, change):
     job.send(orders(rows[22:], 22))
     before = ends(job)
 
-    job.configure(input=change)
-    named = f"input.{min(change)} was"
-    checked = CliRunner().invoke(main, ["check", str(job.path)])
-    assert checked.exit_code == 1 and named in checked.output
-    assert named in job.start().failure()
-    assert ends(job) == before
+    for name, value in [("key", "till"), ("transaction", None)]:
+        job.configure(input=settings | {name: value})
+        checked, cause = invoke("check", job.path), f"input.{name} was"
+        assert checked.exit_code == 1 and cause in checked.output
+        assert cause in job.start().failure()
+        assert ends(job) == before
 
     job.configure(input=settings)
     job.start()

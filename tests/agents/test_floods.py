@@ -37,7 +37,7 @@ def test_one_key_of_huge_near_identical_baskets_is_cut_short_and_holds_nobody_up
     worker = job.start()
     eventually(lambda: worker.get("/api/job")[0] == 200 and worker.metric("slides_total") == 2)
     assert job.slides()["calm"] == expected_slides([rows])
-    assert all(each["truncated"] for each in job.records("closed") if each["key"] == "huge")
+    assert {each["truncated"] for each in job.records("closed") if each["key"] == "huge"} == {True}
     assert json.loads(worker.get("/api/query?key=calm")[1])["slide"] == 1
     assert worker.peak_mb() < 800
 

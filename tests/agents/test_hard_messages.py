@@ -6,11 +6,11 @@ import time
 import msgpack
 from confluent_kafka import Producer
 
+from streamjobs.config import DAY, MINUTE
 from tests.support.baskets import baskets, batched, expected_slides
 from tests.support.wire import send_with_raw_headers
 
 ODD_HEADERS = [(b"trace", b"7"), (b"\xff\xfe", b"odd"), (b"store", b"north")]
-MINUTE_MS, DAY_MS = 60_000, 86_400_000
 
 
 def letters_by_offset(job):
@@ -18,28 +18,20 @@ def letters_by_offset(job):
     return {int(dict(each.headers())["__connect.errors.offset"]): each for each in letters}
 
 
-def test_a_header_name_that_is_not_utf8_hides_no_other_header(new_job, bootstrap):
-    job, rows = new_job(input={"key": "$header.store"}), baskets(100)
-    for value in [b"\xc1", *map(msgpack.packb, rows)]:
+def test_a_header_name_that_is_not_utf8_disturbs_neither_other_headers_nor_a_registry(
+    new_job, bootstrap, registry
+):
+    avro = {"format": "avro", "items": "lines[].sku", "registry": {"url": registry.url}}
+    job, rows = new_job(input=avro | {"key": "$header.store"}), baskets(10)
+    encode = registry.orders("avro", job.input, coupons=False)
+    orders = [encode({"lines": [{"sku": item} for item in row]}) for row in rows]
+    for value in [b"\xc1", *orders]:
         send_with_raw_headers(bootstrap, job.input, value, ODD_HEADERS)
     job.start()
     job.catch_up()
     assert job.slides() == {"north": expected_slides(batched(rows))}
     (letter,) = job.messages("dead-letters")
     assert letter.headers()[:2] == [("trace", b"7"), ("store", b"north")]
-
-
-def test_a_header_name_that_is_not_utf8_does_not_disturb_a_registry(new_job, bootstrap, registry):
-    job = new_job(
-        input={"format": "avro", "items": "lines[].sku", "registry": {"url": registry.url}}
-    )
-    rows, encode = baskets(10), registry.orders("avro", job.input, coupons=False)
-    for row in rows:
-        value = encode({"lines": [{"sku": item} for item in row]})
-        send_with_raw_headers(bootstrap, job.input, value, ODD_HEADERS)
-    job.start()
-    job.catch_up()
-    assert job.slides() == {None: expected_slides(batched(rows))}
 
 
 def test_what_is_too_large_for_the_jobs_topics_is_set_aside_cut_and_marked(
@@ -75,7 +67,7 @@ def test_what_is_too_large_for_the_jobs_topics_is_set_aside_cut_and_marked(
 def test_a_dead_letter_keeps_its_time_unless_that_would_expire_it_or_be_refused(new_job, new_topic):
     job, now_ms = new_job(), time.time_ns() // 10**6
     new_topic(".dead-letters", config={"message.timestamp.after.max.ms": "1000"})
-    times_ms = [now_ms - DAY_MS, now_ms - 30 * DAY_MS, now_ms + 30 * MINUTE_MS]
+    times_ms = [now_ms - DAY, now_ms - 30 * DAY, now_ms + 30 * MINUTE]
     for time_ms in times_ms:
         job.send([b"\xc1"], timestamp=time_ms)
     job.start()

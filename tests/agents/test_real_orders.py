@@ -7,7 +7,6 @@ from pathlib import Path
 from zlib import crc32
 
 import fim
-import msgpack
 import numpy as np
 import pandas
 import pytest
@@ -17,8 +16,9 @@ from streamjobs.config import DAY, HOUR
 from streamjobs.formats.results import decode
 from streamjobs.formats.views import Views
 from tests.support.brute_force import as_dict
+from tests.support.needs import needs_data
 
-pytestmark = pytest.mark.skipif(not datasets.FOLDER, reason="STREAMJOBS_DATA is not set")
+pytestmark = needs_data
 
 MAX_DELAY_MS, STRAYS = 6 * HOUR, 10
 
@@ -62,10 +62,8 @@ def test_every_line_counts_and_each_countrys_last_window_equals_pyfim(new_job, p
     )
     kept = lines[lines.invoice != "stray"]
     closing = {"item": "x", "country": "later", "at": int(kept["at"].max()) + 2 * DAY}
-    bytes_in = 0
     for number, line in enumerate(lines.to_dict("records")):
-        bytes_in += len(value := msgpack.packb(line))
-        job.send([value], crc32(line["country"].encode()) % partitions, number % 50_000 == 0)
+        job.send([line], crc32(line["country"].encode()) % partitions, number % 50_000 == 0)
     for partition in range(partitions):
         job.send([closing | {"invoice": n} for n in range(3)], partition)
     worker = job.start()
@@ -73,15 +71,12 @@ def test_every_line_counts_and_each_countrys_last_window_equals_pyfim(new_job, p
     assert job.set_aside().total() == STRAYS
     assert worker.metric("transactions_total") == len(kept) + 3 * partitions
 
-    peak = round(worker.peak_mb())
-
     # Lines a minute apart are further apart than `orders.gap`, and so are two transactions.
     orders = kept.groupby(["country", "invoice", "at"]).item.agg(frozenset).reset_index()
     ends_ms = ((orders.groupby("country")["at"].max() + MAX_DELAY_MS) // HOUR + 1) * HOUR
-    views, bytes_out = Views(), 0
+    views = Views()
     for output in ("frequent", "closed"):
         for value in (message.value() for message in job.messages(output)):
-            bytes_out += len(value)
             if (record := decode(value)).window.end <= ends_ms[record.key]:
                 views.apply(record)
     for country, own in orders.groupby("country"):
@@ -92,5 +87,3 @@ def test_every_line_counts_and_each_countrys_last_window_equals_pyfim(new_job, p
         assert not closed.truncated
         assert as_dict(closed.itemsets.values()) == mined(window, "c", len(window) / 50), country
         assert as_dict(frequent.itemsets) == mined(window, "s", frequent.threshold), country
-    slides = int(worker.metric("slides_total"))
-    print(f"{bytes_in:,} bytes in, {bytes_out:,} out in {slides:,} slides, {peak} MB at the peak")

@@ -3,14 +3,13 @@
 import socket
 
 import pytest
-from click.testing import CliRunner
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewTopic
 
-from streamjobs.cli import main
 from streamjobs.kafka.topics import partition_counts
 from tests.support.baskets import baskets, batched, expected_slides
 from tests.support.broker import free_ports
+from tests.support.commands import invoke
 from tests.support.jobs import eventually
 
 
@@ -26,7 +25,7 @@ def stopped_job(new_job):
 
 def refusal(job):
     """What a worker stops with, once `check` has been seen to say the same."""
-    checked, failure = CliRunner().invoke(main, ["check", str(job.path)]), job.start().failure()
+    checked, failure = invoke("check", job.path), job.start().failure()
     assert checked.exit_code == 1 and checked.stderr.splitlines()[-1] == failure
     return failure
 
@@ -47,7 +46,8 @@ def test_a_bad_setting_is_named(new_job, tables, cause):
 
 def test_check_finds_a_transaction_timeout_that_the_broker_refuses(new_job):
     job = new_job(kafka={"transaction.timeout.ms": 10**8})
-    assert "transaction" in CliRunner().invoke(main, ["check", str(job.path)]).stderr.lower()
+    checked = invoke("check", job.path)
+    assert checked.exit_code == 1 and "transaction" in checked.stderr.lower()
 
 
 def test_an_unreachable_broker_is_named(new_job):
@@ -85,9 +85,7 @@ def test_a_state_topic_that_can_expire_is_refused(new_job, new_topic):
 def test_a_topic_with_too_little_room_is_refused_by_check_too(new_job, new_topic, suffix):
     job = new_job()
     topic = new_topic(suffix, 4, {"max.message.bytes": "500000", "retention.ms": "-1"})
-    cause = f"{topic} has max.message.bytes=500000"
-    assert cause in job.start().failure()
-    assert cause in CliRunner().invoke(main, ["check", str(job.path)]).output
+    assert f"{topic} has max.message.bytes=500000" in refusal(job)
 
 
 def test_lost_state_is_refused_whether_its_topic_is_gone_or_empty(stopped_job, admin):
@@ -99,14 +97,12 @@ def test_lost_state_is_refused_whether_its_topic_is_gone_or_empty(stopped_job, a
     assert f"missing from {state}-0" in refusal(stopped_job)
 
 
-def test_input_that_fell_out_of_retention_is_refused(stopped_job, admin):
+def test_input_or_offsets_that_fell_out_of_retention_are_refused(stopped_job, admin):
     stopped_job.send(baskets(10))
     for deletion in admin.delete_records([TopicPartition(stopped_job.input, 0, 30)]).values():
         deletion.result()
     assert "retention" in refusal(stopped_job)
 
-
-def test_expired_offsets_are_refused(stopped_job, admin):
     group = f"{stopped_job.name}.ingest"
     admin.delete_consumer_groups([group])[group].result()
     assert f"{group} has no offsets" in refusal(stopped_job)
@@ -114,7 +110,7 @@ def test_expired_offsets_are_refused(stopped_job, admin):
 
 def test_reset_asks_first_spares_a_running_job_and_starts_it_over(stopped_job):
     def reset(answer):
-        return CliRunner().invoke(main, ["reset", str(stopped_job.path)], input=answer)
+        return invoke("reset", stopped_job.path, input=answer)
 
     assert reset("n").exit_code == 1 and len(stopped_job.slides()[None]) == 2
     worker = stopped_job.start()

@@ -3,7 +3,6 @@
 import subprocess
 
 import pytest
-from click.testing import CliRunner
 from confluent_kafka.admin import (
     AclBinding,
     AdminClient,
@@ -14,9 +13,9 @@ from confluent_kafka.admin import (
 )
 
 from streamjobs import CaughtUp, Subscriber
-from streamjobs.cli import main
 from tests.support.baskets import baskets, batched, expected_slides
 from tests.support.broker import free_ports
+from tests.support.commands import invoke
 from tests.support.jobs import Job
 
 PASSWORD = "open-sesame"
@@ -80,16 +79,15 @@ def granted_job(secured, folder, name, acls=ACLS):
     return job
 
 
-@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
-def test_the_documented_acls_suffice_and_the_password_is_not_logged(secured, tmp_path, mechanism):
+def test_the_documented_acls_suffice_and_the_password_is_not_logged(secured, tmp_path):
     rows = baskets(40)
     (tmp_path / "secret").write_text(PASSWORD + "\n")
-    with granted_job(secured, tmp_path, mechanism.lower()) as job:
-        job.configure(kafka={"sasl.mechanism": mechanism})
-        for part, environment in (
-            (rows[:25], {"STREAMJOBS_KAFKA__SASL_PASSWORD": PASSWORD}),
-            (rows[25:], {}),
+    with granted_job(secured, tmp_path, "granted") as job:
+        for part, mechanism, environment in (
+            (rows[:25], "PLAIN", {"STREAMJOBS_KAFKA__SASL_PASSWORD": PASSWORD}),
+            (rows[25:], "SCRAM-SHA-512", {}),
         ):
+            job.configure(kafka={"sasl.mechanism": mechanism})
             job.send(part)
             worker = job.start(environment)
             job.catch_up()
@@ -130,5 +128,5 @@ def test_check_finds_that_topics_may_not_be_created(secured, tmp_path, monkeypat
     monkeypatch.setenv("STREAMJOBS_KAFKA__SASL_PASSWORD", PASSWORD)
     acls = [(*where, set(operations) - {"create"}) for *where, operations in ACLS]
     with granted_job(secured, tmp_path, "uncreated", acls) as job:
-        refused = CliRunner().invoke(main, ["check", str(job.path)])
+        refused = invoke("check", job.path)
     assert refused.exit_code == 1 and "cannot create the topic uncreated." in refused.output

@@ -1,6 +1,4 @@
-from click.testing import CliRunner
-
-from streamjobs.cli import main
+from tests.support.commands import invoke
 from tests.support.jobs import eventually
 
 HEADER = "region,shop,member,day,hour,fig,oat\n"
@@ -15,7 +13,7 @@ def test_a_job_with_lists_of_fields_reads_a_one_hot_file_and_restarts(new_job, t
 
     def work(rows):
         (file := tmp_path / "visits.csv").write_text(HEADER + rows)
-        assert CliRunner().invoke(main, ["produce", str(job.path), str(file)]).exit_code == 0
+        assert invoke("produce", job.path, file).exit_code == 0
         worker = job.start()
         eventually(lambda: worker.metric("slides_total") >= 1)
         job.catch_up()

@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 import tarfile
-from contextlib import contextmanager
+import tempfile
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import pytest
 from streamjobs.config import load
 from streamjobs.history.questions import HistoryQuery, ask
 from tests.support.baskets import baskets
-from tests.support.broker import free_ports
+from tests.support.broker import BUILD, free_ports
 from tests.support.brute_force import as_dict
 from tests.support.jobs import eventually
 from tests.support.stores import sets_of
@@ -25,16 +26,24 @@ START_MS = 1_600_000_000_000
 
 
 @pytest.fixture(scope="session")
-def release(tmp_path_factory):
+def release():
     """The command line of the release's `streamjobs`, as a function of code to run first."""
+    if not (folder := BUILD / f"release-{RELEASE}").exists():  # kept, so that it compiles only once
+        _unpack_release(folder)
+    start = f"import sys; sys.path.insert(0, {str(folder)!r}); from streamjobs.cli import main"
+    return lambda first="pass": [sys.executable, "-c", f"{start}; {first}; main()"]
+
+
+def _unpack_release(folder):
     archive = ["git", "-C", Path(__file__).parents[2], "archive", RELEASE, "streamjobs"]
     if (packed := subprocess.run(archive, capture_output=True)).returncode:
         pytest.skip("the release's commit is not in this checkout")
-    folder = tmp_path_factory.mktemp("release")
-    with tarfile.open(fileobj=BytesIO(packed.stdout)) as files:
-        files.extractall(folder, filter="data")
-    start = f"import sys; sys.path.insert(0, {str(folder)!r}); from streamjobs.cli import main"
-    return lambda first="pass": [sys.executable, "-c", f"{start}; {first}; main()"]
+    BUILD.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=BUILD) as unfinished:
+        with tarfile.open(fileobj=BytesIO(packed.stdout)) as files:
+            files.extractall(Path(unfinished, folder.name), filter="data")
+        with suppress(OSError):  # another test process was first
+            Path(unfinished, folder.name).rename(folder)
 
 
 @contextmanager

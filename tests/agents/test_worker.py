@@ -1,7 +1,6 @@
 """One worker on Apache Kafka, as an operator sees it."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -10,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 import msgpack
-import pytest
 from confluent_kafka import Producer
 
 from benchmarks import datasets
@@ -20,6 +18,7 @@ from streamjobs.config import load
 from tests.support.baskets import baskets, batched, expected_slides
 from tests.support.brute_force import as_dict
 from tests.support.jobs import eventually
+from tests.support.manual import DOCS
 from tests.support.meddling import (
     fail_commits_while,
     hang_in_mine,
@@ -28,14 +27,16 @@ from tests.support.meddling import (
     purge_often,
     slow_slides,
 )
+from tests.support.needs import needs_data
 
 
-def test_slides_equal_brute_force_across_a_restart_in_mid_batch(new_job):
+def test_slides_equal_brute_force_across_a_restart_in_mid_batch_with_used_chunks_deleted(new_job):
     job, rows = new_job(), baskets(80)
     for part in (rows[:35], rows[35:]):
         job.send({"items": row} for row in part)
-        worker = job.start()
+        worker = job.start(prepare=purge_often)
         job.catch_up()
+        eventually(lambda: not job.messages("chunks"))
         worker.stop()
     assert job.slides() == {None: expected_slides(batched(rows))}
     events = [json.loads(line)["event"] for line in worker.log.splitlines()]
@@ -58,7 +59,7 @@ def test_metrics_count_what_was_committed_and_are_as_documented(new_job):
     assert changes(kind="added") - changes(kind="removed") == len(last["closed"])
     assert worker.get("/healthz")[0] == worker.get("/readyz")[0] == 200
 
-    manual = (Path(__file__).parents[2] / "docs/operations.md").read_text()
+    manual = (DOCS / "operations.md").read_text()
     documented = re.findall(r"^\| `(streamjobs_\w+)` \| (\w+) \|.*\| (.*) \|$", manual, re.M)
     page = worker.get("/metrics")[1]
     served = re.findall(r"# HELP (streamjobs_\w+) (.*)\n# TYPE \w+ (\w+)", page)
@@ -207,19 +208,6 @@ def test_health_fails_when_an_agent_hangs(new_job):
     eventually(lambda: worker.get("/healthz")[0] == 503)
 
 
-def test_used_chunks_are_deleted_and_not_missed(new_job):
-    job, rows = new_job(), baskets(40)
-    job.send(rows[:25])
-    worker = job.start(prepare=purge_often)
-    job.catch_up()
-    eventually(lambda: not job.messages("chunks"))
-    worker.stop()
-    job.send(rows[25:])
-    job.start()
-    job.catch_up()
-    assert job.slides() == {None: expected_slides(batched(rows))}
-
-
 def test_a_window_larger_than_a_message_is_restored_and_takes_new_settings(new_job):
     job = new_job(batch={"size": 600}, mining={"min_count": 2})
     rows = baskets(1800)
@@ -239,11 +227,11 @@ def test_a_window_larger_than_a_message_is_restored_and_takes_new_settings(new_j
     assert "input.key" in job.start().failure()
 
 
-@pytest.mark.skipif(not os.environ.get("STREAMJOBS_DATA"), reason="STREAMJOBS_DATA is not set")
+@needs_data
 def test_retail_through_produce_run_and_watch_equals_pyfim_despite_a_kill(new_job):
     weights = list(range(10, 0, -1))
     job = new_job(batch={"size": 1000}, window={"weights": weights}, mining={"min_support": 0.002})
-    command, data = [sys.executable, "-m", "streamjobs"], os.environ["STREAMJOBS_DATA"]
+    command, data = [sys.executable, "-m", "streamjobs"], datasets.FOLDER
     worker = job.start()
     produce = ["produce", job.path, Path(data, "retail.dat.gz"), "--rate", "30000"]
     with subprocess.Popen([*command, *produce]) as producing:

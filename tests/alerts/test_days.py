@@ -108,7 +108,7 @@ def test_restarts_change_no_alert_and_no_stored_byte():
         {name: value for name, value in worker.stored.items() if name[6:7].isalpha()}
         for worker in (restarting, undisturbed)
     ]
-    assert memories[0] == memories[1]
+    assert memories[0] == memories[1] != {}
 
 
 def test_a_course_has_current_figures_and_starts_before_its_alert():

@@ -5,11 +5,10 @@ from datetime import datetime, timedelta
 
 import msgspec
 import pytest
-from click.testing import CliRunner
 from confluent_kafka import Producer
 
 from streamjobs import load
-from streamjobs.cli import main
+from tests.support.commands import invoke
 
 STOCK = [f"sku{number}" for number in range(60)]
 
@@ -22,7 +21,7 @@ def shopping(count):
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return lambda line: CliRunner().invoke(main, line.split(), catch_exceptions=False)
+    return lambda line: invoke(*line.split(), catch_exceptions=False)
 
 
 def written(result, tmp_path):

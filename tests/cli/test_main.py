@@ -3,10 +3,10 @@ import sys
 from importlib.metadata import version
 
 import pytest
-from click.testing import CliRunner
 
-from streamjobs.cli import COMMANDS, main
+from streamjobs.cli import COMMANDS
 from streamjobs.config import load
+from tests.support.commands import invoke
 
 
 def imported_by(*arguments, **more):
@@ -29,18 +29,18 @@ def test_mine_imports_no_kafka():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_listed_command_exists(name):
-    assert CliRunner().invoke(main, [name, "--help"]).exit_code == 0
+    assert invoke(name, "--help").exit_code == 0
 
 
 def test_version():
-    assert CliRunner().invoke(main, ["--version"]).stdout == f"streamjobs {version('streamjobs')}\n"
+    assert invoke("--version").stdout == f"streamjobs {version('streamjobs')}\n"
 
 
 def test_init_writes_a_job_that_loads_and_overwrites_nothing(tmp_path):
     path = tmp_path / "job.toml"
-    assert CliRunner().invoke(main, ["init", str(path)]).exit_code == 0
+    assert invoke("init", path).exit_code == 0
     assert load(path).name == "baskets"
     path.write_text("mine")
-    again = CliRunner().invoke(main, ["init", str(path)])
+    again = invoke("init", path)
     assert (again.exit_code, path.read_text()) == (1, "mine")
     assert "File exists" in again.stderr

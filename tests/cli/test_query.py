@@ -1,16 +1,15 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
 from streamjobs import Miner
-from streamjobs.cli import main
 from tests.support.broker import free_ports
+from tests.support.commands import invoke
 from tests.support.stores import Stores, sets_of
 
 
 def query(*arguments, **environment):
-    return CliRunner().invoke(main, ["query", *map(str, arguments)], env=environment)
+    return invoke("query", *arguments, env=environment)
 
 
 def answers(*arguments, **environment):

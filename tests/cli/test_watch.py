@@ -5,18 +5,15 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
 
-from streamjobs.cli import main
+from tests.support.commands import printed
 from tests.support.jobs import eventually
 from tests.support.schema import check_record
 from tests.support.stores import Stores
 
 
 def watch(job, *arguments):
-    result = CliRunner().invoke(main, ["watch", str(job.path), "--once", *arguments])
-    assert result.exit_code == 0, result.output
-    return result.stdout
+    return printed("watch", job.path, "--once", *arguments)
 
 
 def in_order(records):

@@ -11,9 +11,9 @@ from streamjobs import Subscriber
 from streamjobs.config import load
 from tests.chaos import tripwire
 from tests.connect import servers
-from tests.docs.test_reading import blocks
 from tests.support import tables
 from tests.support.jobs import eventually
+from tests.support.manual import blocks
 from tests.support.stores import Stores
 
 OUTPUTS = ["closed", "rules", "frequent", "alerts"]

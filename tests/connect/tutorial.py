@@ -5,18 +5,15 @@ import subprocess
 import sys
 import tomllib
 
-from click.testing import CliRunner
-
-from streamjobs.cli import main
 from tests.connect import servers
-from tests.docs.test_reading import DOCS, blocks
-from tests.docs.test_value import words
+from tests.support.commands import invoke
 from tests.support.jobs import eventually
+from tests.support.manual import DOCS, blocks, words
 
 
 def printed_by(commands):
     """The lines, each as its words."""
-    results = [CliRunner().invoke(main, shlex.split(command)[1:]) for command in commands]
+    results = [invoke(*shlex.split(command)[1:]) for command in commands]
     assert not any(result.exit_code for result in results), [each.output for each in results]
     return words("".join(result.output for result in results))
 

@@ -1,20 +1,15 @@
-import os
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from tests.support.needs import lacking
+
 
 @pytest.fixture
 def find_tool():
-    """Without the program, a test skips; in CI it fails."""
-
-    def find(name):
-        refuse = pytest.fail if os.environ.get("CI") else pytest.skip
-        return shutil.which(name) or refuse(f"{name} is not on PATH")
-
-    return find
+    return lambda name: shutil.which(name) or lacking(f"{name} is not on PATH")
 
 
 @pytest.fixture

@@ -6,20 +6,13 @@ import shlex
 import subprocess
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
-from click.testing import CliRunner
-
-from streamjobs.cli import main
+from tests.support.commands import printed
 from tests.support.jobs import eventually
+from tests.support.manual import blocks
 from tests.support.schema import check_record
 
-DOCS = Path(__file__).parents[2] / "docs"
 BASKETS = [{"items": ["beer", "sausages"]}] * 20 + [{"items": ["beer", "chocolate"]}] * 10
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
 
 
 def test_the_sample_record_fits_the_schema():
@@ -62,9 +55,7 @@ def test_the_queries_run(new_job, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     commands, curl = blocks("query.md", "sh")
     for command in commands.replace("job.toml", job.path.name).splitlines():
-        result = CliRunner().invoke(main, shlex.split(command)[1:])
-        assert result.exit_code == 0, result.output
-        assert "--save" in command or "beer" in result.stdout
+        assert "beer" in printed(*shlex.split(command)[1:]) or "--save" in command
 
     exec(*blocks("query.md", "python"), {})
     assert "[[ 0 10 10]]" in capsys.readouterr().out

@@ -4,19 +4,17 @@ import csv
 import io
 import json
 import re
-import shlex
 import tomllib
 from collections import defaultdict
 from math import inf
 
 import pytest
-from click.testing import CliRunner
 
 from benchmarks.recommendations import LEAST_RATIOS, hit_rates
-from streamjobs.cli import main
-from tests.docs.test_reading import blocks
-from tests.docs.test_value import needs_data, run, words
+from tests.support.commands import invoke, printed
 from tests.support.inputs import EXAMPLES
+from tests.support.manual import blocks, commands, words
+from tests.support.needs import needs_data
 
 SAMPLE = EXAMPLES / "samples/breakfast.csv"
 
@@ -27,10 +25,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def commands(page):
-    return [shlex.split(line)[1:] for line in "".join(blocks(page, "sh")).splitlines()]
-
-
 def rounded(text):
     return json.loads(text, parse_float=lambda number: round(float(number), 3))
 
@@ -38,16 +32,16 @@ def rounded(text):
 @pytest.mark.parametrize("page", ["rules.md", "recommendations.md"])
 def test_a_file_gives_the_table_on_the_page(page):
     shown = words(*blocks(page, "text"))
-    assert words(run(*commands(page)[0]))[-len(shown) :] == shown
+    assert words(printed(*commands(page)[0]))[-len(shown) :] == shown
 
 
 def test_the_saved_rules_are_asked_again_and_written_as_csv():
     mine, query, _ = commands("rules.md")
-    rows = list(csv.DictReader(io.StringIO(run(*mine, "--output=csv"))))
+    rows = list(csv.DictReader(io.StringIO(printed(*mine, "--output=csv"))))
     by_sides = {(row["antecedent"], row["consequent"]): row for row in rows}
     longer = by_sides['["cream"]', '["jam","scones"]']
     assert (len(rows), float(longer["leverage"]), float(longer["conviction"])) == (10, 0.1875, inf)
-    assert words(run(*query))[-1] == ["scones", "tea", "2", "66.7%", "1.33", "0.0625", "1.50"]
+    assert words(printed(*query))[-1] == ["scones", "tea", "2", "66.7%", "1.33", "0.0625", "1.50"]
 
 
 def test_a_job_gives_the_answers_on_the_pages_and_so_does_its_file(new_job):
@@ -67,9 +61,9 @@ def test_a_job_gives_the_answers_on_the_pages_and_so_does_its_file(new_job):
 
     mine, _, query = commands("recommendations.md")
     query[1] = job.path
-    assert rounded(run(*query, "--output=jsonl")) == shown
+    assert rounded(printed(*query, "--output=jsonl")) == shown
     keyed = "--key=store", "--overall", "--recommend=tea", "--limit=2", "--output=jsonl"
-    overall, north, south = map(rounded, run(*mine[:6], *keyed).splitlines())
+    overall, north, south = map(rounded, printed(*mine[:6], *keyed).splitlines())
     assert (overall["key"], north["key"], south) == (None, "north", shown)
 
 
@@ -82,7 +76,7 @@ def test_a_job_gives_the_answers_on_the_pages_and_so_does_its_file(new_job):
     ],
 )
 def test_flags_that_do_not_go_together_are_refused(arguments, cause):
-    result = CliRunner().invoke(main, list(map(str, arguments)))
+    result = invoke(*arguments)
     assert result.exit_code and cause in result.stderr
 
 

@@ -3,44 +3,29 @@
 import csv
 import io
 import json
-import shlex
 import tomllib
 from functools import cache
 from pathlib import Path
 
-import pytest
-from click.testing import CliRunner
-
 from benchmarks import datasets
 from benchmarks.values import order_lines, top_pairs
 from streamjobs import Subscriber, load, to_dataframe
-from streamjobs.cli import main
-from tests.docs.test_reading import blocks
+from tests.support.commands import printed
 from tests.support.inputs import EXAMPLES
 from tests.support.jobs import eventually
+from tests.support.manual import blocks, commands, words
+from tests.support.needs import needs_data
 from tests.support.schema import check_record
 
 JOB = EXAMPLES / "revenue.toml"
 RETAIL = Path(datasets.FOLDER or "", "online_retail.csv.gz")
-needs_data = pytest.mark.skipif(not datasets.FOLDER, reason="STREAMJOBS_DATA is not set")
 retail_lines = cache(order_lines)
-
-
-def run(*arguments):
-    result = CliRunner().invoke(main, list(map(str, arguments)))
-    assert result.exit_code == 0, result.output
-    return result.stdout
-
-
-def words(text):
-    return [line.split() for line in text.splitlines() if any(map(str.isalnum, line))]
 
 
 def test_the_commands_print_what_the_page_says(tmp_path, monkeypatch):
     (tmp_path / "config").symlink_to(EXAMPLES)
     monkeypatch.chdir(tmp_path)
-    lines = "".join(blocks("value.md", "sh")).splitlines()
-    pairs, saved, singles = (run(*shlex.split(line)[1:]) for line in lines)
+    pairs, saved, singles = (printed(*arguments) for arguments in commands("value.md"))
     assert words(pairs)[-3:] == words(saved)[-3:] == words(*blocks("value.md", "text"))
     assert [(row[0], row[-1]) for row in words(singles)[-2:]] == [
         ("wine", "77.00"),
@@ -55,9 +40,9 @@ def test_the_settings_on_the_page_are_the_examples():
 
 def test_records_and_csv_rows_have_values():
     mine = "mine", EXAMPLES / "samples/revenue.csv", "--config", JOB, "--output"
-    check_record(record := json.loads(run(*mine, "jsonl").splitlines()[-1]))
+    check_record(record := json.loads(printed(*mine, "jsonl").splitlines()[-1]))
     assert sorted(each["value"] for each in record["itemsets"]) == [8.6, 99.5]
-    rows = csv.DictReader(io.StringIO(run(*mine, "csv")))
+    rows = csv.DictReader(io.StringIO(printed(*mine, "csv")))
     assert sorted(row["value"] for row in rows if row["slide"] == "2") == ["8.6", "99.5"]
 
 
@@ -65,7 +50,9 @@ def test_records_and_csv_rows_have_values():
 def test_mine_finds_the_pairs_that_pandas_does():
     flags = "--transaction invoice --items item --batch-size 99999 --batches 1 --min-support 0.015"
     flags += " --min-length 2 --max-length 2 --top-k 20 --rank-by value --emit frequent"
-    record = run("mine", RETAIL, *flags.split(), "--value=quantity * unit_price", "--output=jsonl")
+    record = printed(
+        "mine", RETAIL, *flags.split(), "--value=quantity * unit_price", "--output=jsonl"
+    )
     found = {tuple(x["items"]): (x["count"], x["value"]) for x in json.loads(record)["itemsets"]}
     assert found == top_pairs(retail_lines(), 0.015)
 

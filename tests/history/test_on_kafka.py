@@ -5,14 +5,12 @@ import re
 import shlex
 from datetime import UTC, datetime
 
-from click.testing import CliRunner
-
-from streamjobs.cli import main
-from tests.docs.test_reading import blocks
+from streamjobs.config import DAY
 from tests.support.brute_force import brute_force
+from tests.support.commands import invoke
+from tests.support.manual import blocks
 from tests.support.stores import sets_of
 
-DAY_MS = 86_400_000
 FIRST_MS = int(datetime(2024, 3, 4, 10, tzinfo=UTC).timestamp() * 1000)
 GRILL, TEA = ["beer", "sausages"], ["\x1b[2Jjam", "tea"]
 DAYS = [[GRILL] * 10, [GRILL] * 2 + [TEA] * 8, [GRILL] * 8 + [["beer"]] * 2]
@@ -27,11 +25,11 @@ def backfill(job, days):
     """The last events only close the day before them."""
     for day, batch in enumerate([*days, [["salt"]] * 3]):
         for store in ("north", "south"):
-            job.send({"store": store, "items": row, "at": FIRST_MS + day * DAY_MS} for row in batch)
+            job.send({"store": store, "items": row, "at": FIRST_MS + day * DAY} for row in batch)
 
 
 def history(job, *flags, status=0):
-    result = CliRunner().invoke(main, ["history", str(job.path), *flags])
+    result = invoke("history", job.path, *flags)
     assert result.exit_code == status, result.output
     return result.output
 

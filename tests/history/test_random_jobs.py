@@ -16,10 +16,7 @@ from streamjobs.history.questions import UNLIMITED, HistoryQuery, answer
 from streamjobs.history.trail import Allowance, Trail
 from streamjobs.inputs.fields.times import iso_time
 from streamjobs.windowing.windows import Windows
-from tests.support.slow_job import expected_records
-from tests.support.streams import shop
-from tests.support.windowing import Event, chunk, job
-from tests.windowing.test_random_streams import (
+from tests.support.random_jobs import (
     BATCHES,
     NOW,
     START,
@@ -28,6 +25,9 @@ from tests.windowing.test_random_streams import (
     random_sources,
     random_tables,
 )
+from tests.support.slow_job import expected_records
+from tests.support.streams import shop
+from tests.support.windowing import Event, chunk, job
 
 
 class Stored(NamedTuple):

@@ -8,10 +8,8 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 from streamjobs import Subscriber
-from streamjobs.cli import main
 from streamjobs.config import load
 from streamjobs.errors import SettingsError
 from streamjobs.kafka import providers
@@ -19,7 +17,9 @@ from streamjobs.kafka.provisioning import create_topics, set_up_topics, written_
 from streamjobs.kafka.topics import topic_settings
 from tests.support.baskets import baskets, batched, expected_slides
 from tests.support.broker import free_ports
+from tests.support.commands import invoke
 from tests.support.jobs import Job
+from tests.support.needs import lacking
 
 MIB = 1 << 20
 OAUTH = "listener.name.sasl_plaintext.oauthbearer.sasl"
@@ -30,8 +30,8 @@ SERIALS = count()
 @pytest.fixture(scope="module")
 def managed(new_cluster):
     """The cluster, and the address that takes IAM's tokens."""
-    if not shutil.which("javac") and not os.environ.get("CI"):
-        pytest.skip("the broker's plugins need javac")
+    if not shutil.which("javac"):
+        lacking("the broker's plugins need javac")
     (port,) = free_ports(1)
     properties = {
         "create.topic.policy.class.name": "Managed$Policy",
@@ -75,7 +75,7 @@ def aws(monkeypatch):
 
 
 def check(job):
-    return CliRunner().invoke(main, ["check", str(job.path)])
+    return invoke("check", job.path)
 
 
 def own_topics(job):

@@ -5,18 +5,17 @@ import re
 from hashlib import sha256
 
 import pytest
-from click.testing import CliRunner
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 
 from streamjobs import Subscriber
-from streamjobs.cli import main
 from streamjobs.config import load
 from streamjobs.kafka.limits import TopicLimits, intended_limits, max_transaction_bytes
 from streamjobs.kafka.topics import partition_counts, topic_settings
-from tests.docs.test_reading import blocks
 from tests.support import tables
+from tests.support.commands import invoke
 from tests.support.jobs import eventually
+from tests.support.manual import blocks
 from tests.support.stores import Stores
 from tests.support.windowing import job as small_job
 
@@ -69,11 +68,9 @@ def test_rows_are_filled_for_quiet_keys_and_again_after_a_pause_a_new_format_or_
     await_tables(job, ["rules"], decode)
     worker.stop()
 
-    assert (
-        "rules.rows has 2 partition(s)" in CliRunner().invoke(main, ["check", str(job.path)]).output
-    )
+    assert "rules.rows has 2 partition(s)" in invoke("check", job.path).output
     job.configure(output={"rows": None})
-    said = CliRunner().invoke(main, ["reset", str(job.path), "--yes"]).output
+    said = invoke("reset", job.path, "--yes").output
     assert f"Empty any table that {job.name}.closed.rows fed" in said
     eventually(lambda: not partition_counts(job.admin, [f"{job.name}.closed.rows"]))
 
@@ -99,7 +96,7 @@ def test_check_refuses_a_topic_that_cannot_hold_rows(
 ):
     job = new_job(output={"rows": ["closed"]})
     new_topic(".closed.rows", partitions, settings)
-    result = CliRunner().invoke(main, ["check", str(job.path)])
+    result = invoke("check", job.path)
     assert result.exit_code == 1 and re.search(rf"closed\.rows .*{complaint}", result.output)
 
 

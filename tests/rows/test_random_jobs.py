@@ -14,24 +14,23 @@ from streamjobs.formats.results import decode
 from streamjobs.formats.views import Views
 from streamjobs.windowing.windows import Windows
 from tests.support import tables
-from tests.support.slow_job import expected_records
-from tests.support.windowing import Event, chunk, job
-from tests.windowing.test_random_streams import (
+from tests.support.random_jobs import (
     BATCHES,
     UNTIL,
     WINDOWS,
     ingested,
     random_sources,
     random_tables,
-    small_limits,  # noqa: F401
 )
+from tests.support.slow_job import expected_records
+from tests.support.windowing import Event, chunk, job
 
 ALL = ["frequent", "closed", "rules", "alerts"]
 WATCHES = [{"items": list(items), "min_support": 0.3} for items in ("a", "bc")]
 
 
 @pytest.fixture(autouse=True)
-def small_steps(monkeypatch):
+def small_steps(small_limits, monkeypatch):
     monkeypatch.setattr(rows, "FEW_ENTRIES", 8)
     monkeypatch.setattr(keeping, "DELETIONS_A_STEP", 2)
 

@@ -35,6 +35,12 @@ def eventually(condition, timeout_s=90):
     return result
 
 
+def delete_topics(admin, prefix):
+    if topics := [t for t in admin.list_topics(timeout=30).topics if t.startswith(prefix)]:
+        for deletion in admin.delete_topics(topics).values():
+            deletion.exception()
+
+
 class WorkerProcess:
     """`streamjobs run` in a process of its own."""
 
@@ -62,6 +68,11 @@ class WorkerProcess:
             return error.code, error.read().decode()
         except OSError:
             return None, ""
+
+    def get_json(self, path):
+        status, text = self.get(path)
+        assert status == 200, text
+        return json.loads(text)
 
     def is_ready(self):
         assert self.process.is_alive(), self.log
@@ -246,12 +257,8 @@ class Job:
             try:
                 ends.update(ends or self.ends(topic))
                 offsets = {p: at.offset for p, at in group_offsets(observer, ends).items()}
-            except (
-                KafkaException,
-                BrokerError,
-                KeyError,
-            ):  # the broker is away, or the topic is not there yet
-                return False
+            except (KafkaException, BrokerError, KeyError):
+                return False  # the broker is away, or the topic is not there yet
             return all(offsets.get(partition, 0) >= end for partition, end in ends.items())
 
         with self._observer(stage) as observer:

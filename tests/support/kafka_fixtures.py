@@ -10,15 +10,15 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from streamjobs.kafka.topics import Partition, log_ranges, partition_counts
 from tests.support.broker import Cluster, missing_tools
-from tests.support.jobs import Job, eventually
+from tests.support.jobs import Job, delete_topics, eventually
+from tests.support.needs import lacking
 
 
 @pytest.fixture(scope="session")
 def new_cluster(tmp_path_factory):
     """Makes a private `Cluster`, for tests that break or secure their broker."""
     if missing := missing_tools():
-        refuse = pytest.fail if os.environ.get("CI") else pytest.skip
-        refuse(f"Apache Kafka needs Java 17 and Maven; not found: {', '.join(missing)}")
+        lacking(f"Apache Kafka needs Java 17 and Maven; not found: {', '.join(missing)}")
     return lambda **options: Cluster(tmp_path_factory.mktemp("kafka"), **options)
 
 
@@ -34,17 +34,20 @@ def bootstrap(request):
 
 @pytest.fixture(scope="session")
 def admin(bootstrap):
-    return AdminClient({"bootstrap.servers": bootstrap})
+    """Closed before its broker goes, or it would go on trying to reconnect."""
+    with AdminClient({"bootstrap.servers": bootstrap, "log_level": 0}) as client:
+        yield client
 
 
-@pytest.fixture
-def job_name(admin):
+def _own_name(admin):
     """A name that no other test has. Topics that start with it are deleted afterwards."""
     name = f"test-{uuid.uuid4().hex[:8]}"
     yield name
-    if topics := [t for t in admin.list_topics(timeout=30).topics if t.startswith(name)]:
-        for deletion in admin.delete_topics(topics).values():
-            deletion.exception()
+    delete_topics(admin, name)
+
+
+job_name = pytest.fixture(_own_name, name="job_name")
+module_job_name = pytest.fixture(_own_name, name="module_job_name", scope="module")
 
 
 @pytest.fixture

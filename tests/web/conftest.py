@@ -1,15 +1,14 @@
 """One browser, and one job whose keys the tests share out among themselves."""
 
 import json
-import os
 import shutil
-import uuid
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from streamjobs.kafka.provisioning import create_topics
 from tests.support.jobs import Job, eventually
+from tests.support.needs import lacking
 from tests.web.shop import MARKUP, TOKEN, WATCHED, hurry
 
 QUIET_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
@@ -21,31 +20,27 @@ expect.set_options(timeout=60_000)
 def browser():
     path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
     if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+        lacking("chromium is not on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=QUIET_FLAGS)
 
 
 @pytest.fixture(scope="module")
-def shop(tmp_path_factory, bootstrap, admin):
+def shop(tmp_path_factory, bootstrap, admin, module_job_name):
     """A running job with a window for each store, behind a token."""
-    name = f"test-{uuid.uuid4().hex[:8]}"
     tables = {
         "input": {"key": "store"},
         "mining": {"emit": ["frequent", "closed", "alerts"]},
         "alerts": {"rises": False, "warm_up": 1},
         "http": {"token": TOKEN},
     }
-    with Job(tmp_path_factory.mktemp("shop"), bootstrap, name, **tables) as job:
+    with Job(tmp_path_factory.mktemp("shop"), bootstrap, module_job_name, **tables) as job:
         with job.path.open("a") as config:
             for items in (WATCHED, MARKUP):
                 config.write(f"\n[[alerts.watch]]\nitems = {json.dumps(items)}\nmin_support = 0.3")
         create_topics(admin, {job.input: {}}, 1)
         eventually(job.start(prepare=hurry).is_ready)
         yield job
-    topics = [topic for topic in admin.list_topics(timeout=30).topics if topic.startswith(name)]
-    for deletion in admin.delete_topics(topics).values():
-        deletion.exception()
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
 import asyncio
-import json
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 from urllib.error import HTTPError
@@ -17,12 +16,6 @@ from tests.support.jobs import eventually
 from tests.support.stores import STORES, Stores, sets_of
 
 
-def get_json(worker, path):
-    status, text = worker.get(path)
-    assert status == 200, text
-    return json.loads(text)
-
-
 def test_every_worker_answers_for_every_key_and_the_stream_is_undisturbed(new_job):
     job = new_job(input={"key": "store"}, mining={"emit": ["frequent", "closed", "alerts"]})
     with job.path.open("a") as config:
@@ -33,21 +26,21 @@ def test_every_worker_answers_for_every_key_and_the_stream_is_undisturbed(new_jo
     job.catch_up()
     for worker in workers:
         eventually(worker.is_ready)
-        eventually(lambda w=worker: get_json(w, "/api/job")["keys"] == sorted(STORES))
+        eventually(lambda w=worker: w.get_json("/api/job")["keys"] == sorted(STORES))
         for store in STORES:
             settings = "min_support=0.1&weights=1,0.5&exclude=a&exclude=b&emit=closed"
-            found = get_json(worker, f"/api/query?key={store}&{settings}")
+            found = worker.get_json(f"/api/query?key={store}&{settings}")
             assert (found["key"], found["slide"]) == (store, 4)
             assert sets_of(found["itemsets"]) == stores.expected(
                 store, "closed", weights=[1, 0.5], min_support=0.1, exclude="ab"
             )
-            (course,) = get_json(worker, f"/api/courses?key={store}")["courses"]
+            (course,) = worker.get_json(f"/api/courses?key={store}")["courses"]
             assert (course["items"], course["points"][-1][1]) == (["a"], 4)
-            assert get_json(worker, f"/api/latest?key={store}")["changes"]["slide"] == 4
-        eventually(lambda w=worker: len(get_json(w, "/api/alerts")["firing"] or ()) == len(STORES))
-        (alert,) = get_json(worker, "/api/latest?key=east")["alerts"]
+            assert worker.get_json(f"/api/latest?key={store}")["changes"]["slide"] == 4
+        eventually(lambda w=worker: len(w.get_json("/api/alerts")["firing"] or ()) == len(STORES))
+        (alert,) = worker.get_json("/api/latest?key=east")["alerts"]
         assert (alert["key"], alert["state"]) == ("east", "firing")
-        counts = get_json(worker, "/api/counts?key=east&item=a&item=c")["counts"]
+        counts = worker.get_json("/api/counts?key=east&item=a&item=c")["counts"]
         newest_first = stores.batches["east"][:0:-1]
         assert counts == [sum({"a", "c"} <= set(row) for row in batch) for batch in newest_first]
 
@@ -98,15 +91,6 @@ def test_queries_past_the_bound_are_turned_away_while_probes_answer(new_job):
         assert worker.get("/healthz")[0] == 200
         assert {request.result()[0] for request in requests} == {200, 429}
     assert worker.get("/api/query")[0] == 200
-
-
-def test_a_token_guards_the_page_and_the_api_but_not_the_probes(new_job):
-    worker = new_job(http={"token": "sesame"}).start()
-    eventually(worker.is_ready)
-    guarded = ["/", "/static/page.js", "/api/job", "/api/latest", "/api/query", "/api/window"]
-    guarded += ["/api/status", "/api/alerts", "/api/courses"]
-    assert {worker.get(path)[0] for path in guarded} == {401}
-    assert {worker.get(path)[0] for path in ("/metrics", "/healthz", "/readyz")} == {200}
 
 
 def test_the_demo_reports_no_backlog_since_its_broker_forgets_offsets():

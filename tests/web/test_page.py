@@ -6,11 +6,10 @@ import re
 import signal
 import time
 
-from click.testing import CliRunner
 from playwright.sync_api import expect
 
-from streamjobs.cli import main
 from streamjobs.kafka.provisioning import create_topics
+from tests.support.commands import invoke
 from tests.support.jobs import Job, eventually
 from tests.support.records import record
 from tests.web.proxy import tls_proxy
@@ -211,6 +210,48 @@ def test_markup_stays_text_and_fits_a_phone(shop, open_page):
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
 
+def test_a_trend_opens_the_sets_history_which_follows_the_stream_and_goes_back(shop, open_page):
+    for _ in range(120):  # apart, so that the slides have times of their own
+        send(shop, "past", (MILK, 10))
+    send(shop, "past", (TEA, 10))
+    page = open_page(shop, "?key=past")
+    card, bars = page.locator("#history-card"), page.locator("#history-chart rect")
+    expect(card).to_be_hidden()
+    page.get_by_role("link", name="History of jam, tea").click()
+    expect(bars).to_have_count(120)
+    expect(bars.last).to_have_text(re.compile(": 50.0%, in 10 of 30$"))
+    expect(bars.first).to_have_text(re.compile("not in the result$"))
+
+    send(shop, "past", (TEA, 10))
+    expect(bars.last).to_have_text(re.compile(": 83.3%, in 20 of 30$"))
+    page.get_by_role("button", name="Earlier").click()
+    expect(bars).to_have_count(2)
+    page.reload()
+    expect(bars).to_have_count(2)
+    page.get_by_role("button", name="Latest").click()
+    expect(bars).to_have_count(120)
+
+    page.get_by_label("Key").fill("never")
+    expect(page.locator("#history-problem")).to_contain_text("no slide of the key 'never'")
+    expect(bars).to_have_count(0)
+    page.get_by_role("button", name="Close").click()
+    expect(card).to_be_hidden()
+
+    send(shop, "past markup", (MARKUP[:2], 10))
+    page.get_by_label("Key").fill("past markup")
+    page.get_by_role("link", name=f"History of {MARKUP[0]}").click()
+    expect(page.locator("#history-items bdi")).to_have_text(MARKUP[:2])
+    expect(bars).to_have_count(1)
+
+
+def test_a_token_guards_the_page_and_the_api_but_not_the_probes(shop):
+    worker = shop.workers[0]
+    guarded = ["/", "/static/page.js", "/api/job", "/api/latest", "/api/query", "/api/window"]
+    guarded += ["/api/status", "/api/alerts", "/api/courses"]
+    assert {worker.get(path)[0] for path in guarded} == {401}
+    assert {worker.get(path)[0] for path in ("/metrics", "/healthz", "/readyz")} == {200}
+
+
 def test_a_frozen_worker_is_noticed_and_its_silence_earns_no_rest(shop, open_page):
     send(shop, "pole", (TEA, 10))
     page = open_page(shop, "?key=pole")
@@ -239,15 +280,35 @@ def test_the_page_and_the_command_work_through_a_tls_proxy(shop, open_page, tmp_
         expect(rows(page)).to_have_text(["jamtea"])
         trust = {"STREAMJOBS_HTTP__TOKEN": TOKEN, "SSL_CERT_FILE": str(proxy.certificate)}
         command = ["query", page.url, "--output", "jsonl"]
-        assert json.loads(CliRunner().invoke(main, command, env=trust).stdout)["key"] == "remote"
-        assert "certificate verify failed" in CliRunner().invoke(main, command).stderr
+        assert json.loads(invoke(*command, env=trust).stdout)["key"] == "remote"
+        assert "certificate verify failed" in invoke(*command).stderr
 
         proxy.is_cut_off = True
         expect(page.get_by_role("alert")).to_contain_text("does not answer (status 502)")
-        assert CliRunner().invoke(main, command, env=trust).stderr.endswith("502: Bad Gateway\n")
+        assert invoke(*command, env=trust).stderr.endswith("502: Bad Gateway\n")
         proxy.is_cut_off = False
         expect(page.get_by_role("alert")).to_be_hidden()
         page.close()
+
+
+def test_the_table_shows_values_and_ranks_by_them_on_request(new_job, open_page):
+    job = new_job(input={"value": "worth"}, window={"weights": [1]})
+    worker = job.start()
+    job.send([{"items": ["bread", "milk"], "worth": [1.2, 0.95]}] * 7)
+    job.send([{"items": ["cheese", "wine"], "worth": [7.5, 400]}] * 3)
+    job.catch_up()
+    answer = worker.get_json("/api/query?rank_by=value&top_k=1")
+    best = {"items": ["cheese", "wine"], "count": 3, "support": 3, "value": 1222.5}
+    assert answer["itemsets"] == [best]
+
+    page = open_page(job)
+    values = page.locator("#itemsets td:last-child")
+    expect(values).to_have_text(["15.05", "1,222.50"])
+    expect(page.get_by_role("columnheader", name="Value")).to_be_visible()
+    page.get_by_label("Rank by").select_option("value")
+    expect(values).to_have_text(["1,222.50", "15.05"])
+    page.set_viewport_size(PHONE)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
 
 def test_a_broker_outage_is_shown_and_outlasted(new_cluster, open_page, tmp_path):

@@ -1,16 +1,14 @@
 """Recommendations and rules of a real job, over HTTP, on the command line and on the page."""
 
 import json
-import uuid
 from random import Random
 
 import pytest
-from click.testing import CliRunner
 from playwright.sync_api import expect
 
 from streamjobs import Miner
-from streamjobs.cli import main
 from streamjobs.kafka.provisioning import create_topics
+from tests.support.commands import invoke
 from tests.support.jobs import Job, eventually
 from tests.web.shop import MARKUP, send
 
@@ -19,11 +17,11 @@ ODD = ['salt, "coarse"', MARKUP[0]]
 
 
 @pytest.fixture(scope="module")
-def chain(tmp_path_factory, bootstrap, admin):
+def chain(tmp_path_factory, bootstrap, admin, module_job_name):
     """Two workers, a third that was killed midway, and the baskets that each key has had."""
-    name, random = f"test-{uuid.uuid4().hex[:8]}", Random(1)
+    random = Random(1)
     tables = {"input": {"key": "store", "overall": True}, "window": {"weights": [2] * 5 + [1] * 95}}
-    with Job(tmp_path_factory.mktemp("chain"), bootstrap, name, **tables) as job:
+    with Job(tmp_path_factory.mktemp("chain"), bootstrap, module_job_name, **tables) as job:
         create_topics(admin, {job.input: {}}, 1)
         job.baskets = [(random.choice(STORES), random.sample("abcdefgh", 3)) for _ in range(280)]
         job.baskets += [("kiosk", ["tea", "gum"])] * 10 + [("deli", ["tea", *ODD])] * 10
@@ -37,9 +35,6 @@ def chain(tmp_path_factory, bootstrap, admin):
         for worker in job.workers:
             eventually(worker.is_ready)
         yield job
-    topics = [topic for topic in admin.list_topics(timeout=30).topics if topic.startswith(name)]
-    for deletion in admin.delete_topics(topics).values():
-        deletion.exception()
 
 
 def miner_of(job, key):
@@ -47,12 +42,6 @@ def miner_of(job, key):
     miner = Miner(**job.tables["window"], min_support=0.2)
     miner.resume(baskets[at : at + 10] for at in range(0, len(baskets) - 9, 10))
     return miner
-
-
-def get(worker, path):
-    status, text = worker.get(path)
-    assert status == 200, text
-    return json.loads(text)
 
 
 def items_of(answer):
@@ -71,16 +60,16 @@ def test_every_worker_suggests_for_every_key_what_a_miner_does(chain):
     for key in [*STORES, None]:
         expected = [each._asdict() for each in miner_of(chain, key).recommend(["a", "c"], 3)]
         for worker in chain.workers:
-            answer = get(worker, "/api/recommend?item=a&item=c&k=3" + f"&key={key}" * bool(key))
+            answer = worker.get_json("/api/recommend?item=a&item=c&k=3" + f"&key={key}" * bool(key))
             assert (answer["key"], answer["suggestions"]) == (key, expected)
 
 
 def test_a_key_with_too_few_is_topped_up_from_every_source(chain):
     worker, expected = chain.workers[0], ["gum", *sorted(ODD)]
-    answer = get(worker, "/api/recommend?key=kiosk&item=tea")
+    answer = worker.get_json("/api/recommend?key=kiosk&item=tea")
     assert items_of(answer)[:3] == expected and answer["from_overall"] == items_of(answer)[1:]
     assert len(answer["suggestions"]) == 5
-    unknown = get(worker, "/api/recommend?key=new&item=gum&k=1")
+    unknown = worker.get_json("/api/recommend?key=new&item=gum&k=1")
     assert (unknown["slide"], items_of(unknown)) == (None, ["tea"])
     for source in (str(chain.path), f"http://127.0.0.1:{worker.port}"):
         for key, flags, same in (
@@ -88,7 +77,7 @@ def test_a_key_with_too_few_is_topped_up_from_every_source(chain):
             ("new", ["gum", "--limit=1"], unknown),
         ):
             arguments = ["query", source, "--key", key, "--output=jsonl", "--recommend", *flags]
-            assert json.loads(CliRunner().invoke(main, arguments).stdout) == same
+            assert json.loads(invoke(*arguments).stdout) == same
 
 
 @pytest.mark.parametrize(
@@ -109,10 +98,10 @@ def test_rules_can_be_asked_of_a_job_that_does_not_emit_them(chain):
     rules = miner_of(chain, "east").query(emit=["rules"], consequents=["a", "b"], **settings).rules
     asked = "&".join(f"{name}={value}" for name, value in settings.items())
     path = f"/api/query?emit=rules&key=east&consequents=a&consequents=b&sort=lift&limit=9&{asked}"
-    answer = get(chain.workers[1], path)
+    answer = chain.workers[1].get_json(path)
     assert answer["total"] == len(rules) > 9
     assert answer["rules"] == json.loads(json.dumps([r._asdict() for r in rules.top(9, "lift")]))
-    certain = get(chain.workers[1], "/api/query?emit=rules&key=kiosk&search=GU")["rules"]
+    certain = chain.workers[1].get_json("/api/query?emit=rules&key=kiosk&search=GU")["rules"]
     assert [rule["conviction"] for rule in certain] == [None, None]
 
 
@@ -140,9 +129,9 @@ def test_the_page_builds_a_cart_and_lists_rules(chain, open_page):
 
 def test_answers_follow_the_slides_on_every_worker(chain):
     path = "/api/recommend?key=kiosk&item=tea&k=1"
-    assert [items_of(get(worker, path)) for worker in chain.workers] == [["gum"]] * 2
+    assert [items_of(worker.get_json(path)) for worker in chain.workers] == [["gum"]] * 2
     send(chain, "kiosk", (["tea", "mints"], 20))
     chain.baskets += [("kiosk", ["tea", "mints"])] * 20
     for worker in chain.workers:
-        eventually(lambda worker=worker: get(worker, path)["slide"] == 3)
-        assert items_of(get(worker, path)) == ["mints"]
+        eventually(lambda worker=worker: worker.get_json(path)["slide"] == 3)
+        assert items_of(worker.get_json(path)) == ["mints"]
