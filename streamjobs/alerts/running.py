@@ -7,7 +7,6 @@ import numpy as np
 from streamjobs.alerts.memory import Memory
 from streamjobs.alerts.sets import LONGEST, tally
 from streamjobs.alerts.table import NOISE, CountedTable
-from streamjobs.events import Mask
 from streamjobs.mining.native.jit import Floats, Int64s
 
 WIDTH = LONGEST + 1  # with an outcome
@@ -32,7 +31,7 @@ class RunningCounts:
         batch = memory.status.newest
         gap, table = batch - self._batch, memory.recent.since(self._batch + 1)
         if gap > self._newest or depth > self._depth + gap:
-            self._repack(self._asked >= batch - min(KEPT_STEPS, depth - 1), gap, depth, 0)
+            self._repack(gap, depth)
         else:
             self._newest -= gap
         self._batch, self._depth = batch, depth
@@ -55,8 +54,10 @@ class RunningCounts:
     def _add(self, sets: Int64s, names: Int64s, recent: CountedTable) -> Int64s:
         """Returns their rows."""
         start, new = len(self._sets), np.zeros((len(sets), WIDTH), np.int64)
-        if start + len(new) > self._sums.shape[1]:
-            self._repack(np.ones(start, np.bool_), 0, self._depth, len(new))
+        if (lacking := start + len(new) - self._sums.shape[1]) > 0:
+            self._sums = np.pad(
+                self._sums, [(0, 0), (0, lacking + int(start * SPARE_SHARE)), (0, 0)]
+            )
         new[:, : sets.shape[1]] = sets
         sums = tally(recent, sets, self._batch - recent.when, self._depth, _COLUMNS)
         self._sums[:, start : start + len(new), self._newest : self._newest + self._depth] = sums
@@ -67,12 +68,13 @@ class RunningCounts:
         self._names, self._rows = names[order], np.append(self._rows, rows)[order]
         return rows
 
-    def _repack(self, kept: Mask, gap: int, depth: int, more: int) -> None:
-        """Keeps some rows, older by `gap` batches, with room for `more` and some to spare."""
+    def _repack(self, gap: int, depth: int) -> None:
+        """Keeps the sets that were lately asked for, older by `gap` batches, with room to spare."""
+        kept = self._asked >= self._batch + gap - min(KEPT_STEPS, depth - 1)
         ages = min(max(depth - gap, 0), self._depth)
         older = self._sums[:, np.flatnonzero(kept), self._newest : self._newest + ages]
         rows, start = older.shape[1], SPARE_BATCHES + gap
-        room = int((rows + more) * (1 + SPARE_SHARE))
+        room = int(rows * (1 + SPARE_SHARE))
         self._sums, self._newest = np.zeros((_COLUMNS, room, SPARE_BATCHES + depth)), SPARE_BATCHES
         self._sums[:, :rows, start : start + ages] = older
         self._asked, self._sets = self._asked[kept], self._sets[kept]

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 from streamjobs.alerts.codes import codes_of
+from streamjobs.alerts.memory import Memory
+from streamjobs.alerts.running import RunningCounts
 from streamjobs.alerts.sets import as_sets, frequent, tally
 from streamjobs.alerts.surprise import scores
 from streamjobs.alerts.table import BLUR, CountedTable, TableLimits
@@ -57,3 +59,20 @@ def test_a_score_is_a_close_and_safe_bound_on_the_negative_binomial_tail(count, 
     exact = -log10(sum(comb(k + 19, k) / 2 ** (k + 20) for k in tail))  # mean 20, variance 40
     (bound,) = scores(*(np.full((1, 1), float(each)) for each in (count, 20, 2)), growth)[0]
     assert exact - 0.05 < bound <= exact + 1e-9
+
+
+def test_running_counts_equal_a_fresh_tally_through_gaps_stragglers_and_new_sets():
+    random, memory, running, batch = Random(1), Memory({}), RunningCounts(), 100
+    memory.begin(batch)
+    for step in range(200):
+        batch += random.choices([1, 2, 20, 90], [60, 6, 2, 1])[0]
+        items = [str(step // 4 + number) for number in range(6)]
+        table = table_of([random.sample(items, 3) for _ in range(8)])
+        ages = [random.choice([0, 0, 0, 3, 70]) for _ in table.when]
+        memory.add(batch, table._replace(when=batch - np.array(ages)), None, 1)
+        depth = min(batch + 1 - memory.status.first, 60 if step < 150 else 16)
+        running.advance(memory, depth)
+        recent = memory.recent.since(batch + 1 - depth)
+        sets = as_sets([codes_of(random.sample(items, random.randint(1, 2))) for _ in range(5)])
+        expected = tally(recent, sets, batch - recent.when, depth, 2)
+        assert np.array_equal(running.sums(sets, lambda recent=recent: recent), expected)
