@@ -61,7 +61,7 @@ def test_baskets_without_times_get_batches_by_size(run, tmp_path):
 
 def test_a_fitted_job_alerts_on_a_rise_within_one_batch(run, tmp_path):
     baskets = shopping(3300)
-    baskets[-30:] = [basket | {"candles", "torch"} for basket in baskets[-30:]]
+    baskets[-14:] = [basket | {"candles", "torch"} for basket in baskets[-14:]]
     (tmp_path / "a.dat").write_text("".join(" ".join(each) + "\n" for each in baskets))
     written(run("init --from a.dat"), tmp_path)
     result = run("mine a.dat --config job.toml --emit alerts --output jsonl")
