@@ -46,7 +46,8 @@ class Lines:
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._unread = self._following = ""  # a block, and the line after it
+        self._unread = ""  # a block
+        self._following = self._line().removeprefix("\ufeff")  # the line after it
         self.number = 1  # of the next line
 
     def peek(self) -> str:

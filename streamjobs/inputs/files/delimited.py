@@ -213,7 +213,7 @@ def _table_rows(
     width = len(header.names)
     named = max((place for place, name in enumerate(header.names, 1) if name), default=0)
     for line, row in list(rows.items()):
-        if header.text and _cells_match(row, header.names):
+        if header.text and [row[0].lstrip("\ufeff").strip('"'), *row[1:]] == header.names:
             del rows[line]
         elif (len(row) < named and not is_ragged) or any(row[width:]):
             raise InputError(
@@ -223,7 +223,3 @@ def _table_rows(
         else:
             row += [""] * (width - len(row))
     return rows
-
-
-def _cells_match(row: Sequence[str], names: Sequence[str]) -> bool:
-    return row[1:] == names[1:] and row[0].lstrip("\ufeff").strip('"') == names[0]

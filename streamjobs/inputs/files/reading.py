@@ -1,6 +1,5 @@
 """Files of every kind become events, in the order that a stream would have."""
 
-import codecs
 import io
 import os
 import re
@@ -45,7 +44,6 @@ FIRST_BYTES: dict[bytes, FileKind] = {
     b"PK\x03\x04": "xlsx",
     b"\xd0\xcf\x11\xe0": "xlsx",  # its predecessor
 }
-ENCODING_ADVICE = "give its encoding with --encoding, such as cp1252 or utf-16"
 
 
 def read_events(
@@ -78,7 +76,7 @@ def read_blocks(
     path: Path | str, plan: FilePlan, progress: Progress = lambda share: None
 ) -> Iterator[tuple[Block, Decoded]]:
     """The file in its own order."""
-    with _naming_errors(path, plan.options), _opened(path) as file:
+    with _opened(path, plan.options) as file:
         size = os.fstat(file.fileno()).st_size if file.seekable() else 0
         empty = True
         for block in _blocks(file, Path(path), plan):
@@ -123,24 +121,27 @@ def _blocks(file: Any, path: Path, plan: FilePlan) -> Iterator[Block]:
     if declared := re.match(r"sep=(.)\n", lines.peek()):  # as written for Excel
         lines.skip(1)
         plan.options = replace(options, delimiter=options.delimiter or declared[1])
-    match kind := kind or _kind_of(lines, plan, is_dat=suffix == ".dat"):
+    match kind or _kind_of(lines, plan, is_dat=suffix == ".dat"):
         case "jsonl":
             return read_json(lines, plan)
         case "dat":
             return read_dat(lines, plan)
         case "baskets":
             plan.options = replace(plan.options, layout="baskets")
-        case "xlsx" | "arff":
+        case "xlsx":
             plan.options = replace(options, delimiter=",")
-    if kind == "arff":
-        return read_csv(arff_lines(lines), plan, has_header=True)
+        case "arff":
+            return read_csv(arff_lines(lines), plan, has_header=True)
     return read_csv(lines, plan)
 
 
 def _text_lines(stream: Any, options: FileOptions) -> Lines:
-    lines = Lines(io.TextIOWrapper(stream, _codec(options.encoding)))
+    try:
+        lines = Lines(io.TextIOWrapper(stream, options.encoding))
+    except LookupError:
+        raise SettingsError(f"--encoding: {options.encoding!r} is not a text encoding") from None
     if "\0" in lines.peek().lstrip("\n").partition("\n")[0][:4]:
-        raise InputError(f"it is not {options.encoding} text; {ENCODING_ADVICE}")
+        raise UnicodeError("UTF-16 can be valid UTF-8")
     return lines
 
 
@@ -167,27 +168,17 @@ def _kind_of(lines: Lines, plan: FilePlan, is_dat: bool) -> FileKind:
     return "csv" if marked and not spaced else "dat"
 
 
-def _codec(encoding: str) -> str:
-    try:
-        "".encode(encoding)
-        return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-    except LookupError:
-        raise SettingsError(f"--encoding: {encoding!r} is not a text encoding") from None
-
-
-def _opened(path: Path | str) -> io.BufferedReader:
-    if str(path) == STANDARD_INPUT:
-        return open(sys.stdin.fileno(), "rb", closefd=False)
-    return Path(path).open("rb")
-
-
 @contextmanager
-def _naming_errors(path: Path | str, options: FileOptions) -> Iterator[None]:
-    name = "standard input" if str(path) == STANDARD_INPUT else path
+def _opened(path: Path | str, options: FileOptions) -> Iterator[io.BufferedReader]:
+    """Whatever goes wrong while it is open is reported with the file's name."""
+    is_piped = str(path) == STANDARD_INPUT
+    name = "standard input" if is_piped else path
     try:
-        yield
+        with open(sys.stdin.fileno() if is_piped else path, "rb", closefd=not is_piped) as file:
+            yield file
     except UnicodeError:
-        raise InputError(f"{name}: it is not {options.encoding} text; {ENCODING_ADVICE}") from None
+        advice = "give its encoding with --encoding, such as cp1252 or utf-16"
+        raise InputError(f"{name}: it is not {options.encoding} text; {advice}") from None
     except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:  # type: ignore[misc]
         raise InputError(f"{name}: its gzip data is damaged or cut short ({error})") from None
     except OSError as error:
