@@ -123,7 +123,7 @@ def test_the_tables_survive_restarts_new_settings_and_being_turned_off_and_on(ba
     compared = Counter()
     for seed in range(20):
         rng = Random(seed)
-        emit = rng.choice([ALL, ALL[:2]])  # the second lets keys be mined together
+        emit = rng.choice([ALL, ALL[:3]])  # without watches, keys are mined together
         fixed = random_tables(rng, batch)
         fixed["alerts"] = {"rises": False, "drops": False, "warm_up": 1, "watch": WATCHES}
 
