@@ -5,9 +5,11 @@ Uses the broker in KAFKA_BOOTSTRAP, or starts one. Linux only.
 
 import os
 import time
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from collections import deque
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
 from functools import cache, partial
 from itertools import cycle, islice
+from operator import call
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlencode
@@ -26,6 +28,7 @@ from streamjobs.windowing.warm_up import warm_up
 from tests.support.jobs import PROCESSES, eventually
 
 ASKED = 5  # times, for each question
+UNANSWERED = "history of an unknown key"
 LATE_ONE_IN = 10  # events, by a batch
 
 
@@ -69,7 +72,7 @@ SETS, NESTED = ["frequent", "closed"], {"items": "lines[].sku"}
 FEATURES = {
     "none": Feature({}),
     "counts": Feature({"input": {"count": "count"}}),
-    "late events": Feature({"time": {"grace": "1ms"}}),
+    "late events": Feature({}),
     "rules": Feature({"mining": {"emit": [*SETS, "rules"]}}),
     "alerts": Feature({"mining": {"emit": [*SETS, "alerts"]}}, ("mine", "Kafka")),
     "rows": Feature({"output": {"rows": ["closed"]}}, ("Kafka",)),
@@ -88,11 +91,11 @@ def priced_baskets(data):
 
 
 def messages(stream, feature):
-    """Each minute is a batch."""
+    """Each minute is a batch. A batch has one count above 1, so that its result stays alike."""
     for number, key, baskets in stream.batches():
         for place, (items, values) in enumerate(baskets):
             is_late = feature == "late events" and number and place % LATE_ONE_IN == 1
-            message = {"store": key, "at": START_MS + (number - is_late) * MINUTE_MS + 1000}
+            message = {"store": key, "at": START_MS + (number - is_late) * MINUTE_MS + 50_000}
             if feature == "counts":
                 message["count"] = 1 + (place == 0)
             if feature in ("nested lines", "value"):
@@ -108,10 +111,10 @@ def clocks(pid=0):
     return np.array([time.perf_counter(), time.clock_gettime(cpu_clock)])
 
 
-def seconds_each(call, times=1, pid=0):
+def seconds_each(action, times=1, pid=0):
     started = clocks(pid)
     for _ in range(times):
-        call()
+        action()
     return (clocks(pid) - started) / times
 
 
@@ -146,7 +149,7 @@ def filled_miners(job, stream, feature):
         steps.append(
             partial(miners[key].push, rows, counts, values if feature == "value" else None)
         )
-    return miners, seconds_each(lambda: all(step() or True for step in steps))
+    return miners, seconds_each(lambda: deque(map(call, steps), maxlen=0))
 
 
 def through_python(job, stream, feature):
@@ -161,7 +164,7 @@ def through_mine(job, stream, feature):
 
 def through_kafka(job, stream, feature):
     listed = list(messages(stream, feature))
-    listed += [listed[-1] | {"at": START_MS + stream.slides * MINUTE_MS + 30_000}]  # ends a batch
+    listed += [listed[-1] | {"at": START_MS + stream.slides * MINUTE_MS + 10_000}]  # ends a batch
     send(job, iter(listed), len(listed))
     return np.array(time_worker(job, len(listed), PROCESSES)[:2]) * len(listed)
 
@@ -184,42 +187,38 @@ def show_slides(new_job, name, stream, features, interfaces):
 
 
 def questions(stream):
-    """For each, its flags, and its address."""
+    """For each, the words of its command, and its address."""
     cart, key = priced_baskets(stream.data)[0][0][:2], stream.keys[-1]
     middle, later = (START_MS + stream.slides * MINUTE_MS * share // 4 for share in (2, 3))
     support, items = stream.shape.min_support / 2, ",".join(cart)
-    asked = {
-        "query": ("query", {"min-support": support}, "query", {"min_support": support}),
-        "recommend": ("query", {"recommend": items}, "recommend", {"item": cart}),
-        "history at": ("history", {"at": middle}, "history", {}),
-        "history compare": ("history", {"at": later, "compare": middle}, "history", {}),
-        "history of a set": ("history", {"itemset": items}, "history", {"item": cart}),
+    asked = {  # the route, the flags, and the parameters where they differ from those
+        "query": ("query", {"min-support": support}, {"min_support": support}),
+        "recommend": ("recommend", {"recommend": items}, {"item": cart}),
+        "history at": ("history", {"at": middle}, None),
+        "history compare": ("history", {"at": later, "compare": middle}, None),
+        "history of a set": ("history", {"itemset": items}, {"item": cart}),
     }
     if key:
-        asked["history of an unknown key"] = ("history", {"key": "nobody"}, "history", {})
-    for question, (name, flags, route, parameters) in asked.items():
-        own = {"limit": 100} if route != "recommend" else {}
-        own |= {"key": key} if key else {}
-        words = [f"--{flag}={value}" for flag, value in (own | flags).items()]
-        yield (
-            question,
-            [name, *words],
-            f"/api/{route}?{urlencode(own | (parameters or flags), True)}",
-        )
+        asked[UNANSWERED] = "history", {"key": "nobody"}, None
+    for question, (route, flags, parameters) in asked.items():
+        shared = ({"key": key} if key else {}) | ({} if route == "recommend" else {"limit": 100})
+        words = [f"--{flag}={value}" for flag, value in (shared | flags).items()]
+        address = f"/api/{route}?{urlencode(shared | (parameters or flags), doseq=True)}"
+        yield question, ["history" if route == "history" else "query", *words], address
 
 
 def show_answers(new_job, name, stream):
-    def show(question, interface, call, pid=0):
-        call()
-        report.row(name, question, interface, *(1000 * seconds_each(call, ASKED, pid)).tolist())
+    def show(question, interface, action, pid=0):
+        action()
+        report.row(name, question, interface, *(1000 * seconds_each(action, ASKED, pid)).tolist())
 
-    def ask(words):
-        with suppress(*[click.ClickException] * ("--key=nobody" in words)):
+    def ask(question, words):
+        with suppress(click.ClickException) if question == UNANSWERED else nullcontext():
             command(*words, job.path)
 
-    def fetch(address):
+    def fetch(question, address):
         status, text = worker.get(address)
-        assert status == (404 if "nobody" in address else 200), text
+        assert status == (404 if question == UNANSWERED else 200), text
 
     with job_of(new_job, stream, "none") as job:
         miner = filled_miners(job, stream, "none")[0][stream.keys[-1]]
@@ -229,8 +228,8 @@ def show_answers(new_job, name, stream):
         worker = job.start()
         eventually(worker.is_ready)
         for question, words, address in questions(stream):
-            show(question, "command", partial(ask, words))
-            show(question, "HTTP", partial(fetch, address), worker.pid)
+            show(question, "command", partial(ask, question, words))
+            show(question, "HTTP", partial(fetch, question, address), worker.pid)
         worker.stop()
 
 
