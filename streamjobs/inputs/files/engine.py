@@ -1,12 +1,10 @@
 """What DuckDB does for a file. It is slow to load, so this is imported only where it is needed."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
-from typing import Any
+from typing import Any, BinaryIO
 
 import duckdb
 import numpy as np
@@ -23,6 +21,7 @@ SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
+READ_AHEAD_BYTES = 1024  # the rows are read in no order
 COLUMNS = "place BIGINT, size BIGINT, time BIGINT, key TEXT, id TEXT, count BIGINT"
 ORDERS = """
     CREATE TABLE orders AS
@@ -79,14 +78,16 @@ class DiskSort:
         self, pieces: Iterable[Events], whole_orders: bool, limits: OrdersConfig | None, size: int
     ) -> Iterator[Events]:
         """With `whole_orders`, each line has the time of its order's last."""
-        with _scratch() as (database, folder), Path(folder, "rows").open("w+b") as file:
+        with (
+            _scratch() as (database, folder),
+            Path(folder, "rows").open("w+b", READ_AHEAD_BYTES) as file,
+        ):
             database.execute(f"CREATE TABLE events ({COLUMNS})")
             like, query = None, EVENTS_BY_TIME
             for like in filter(None, pieces):
                 database.from_arrow(_as_table(like, file.tell())).insert_into("events")
                 file.write(bytes(like.rows))
                 self.events += len(like)
-            file.flush()
             if like and like.orders:
                 [(self.orders,)] = database.execute(ORDERS).fetchall()
                 query = LINES_BY_ORDER.format(time="last" if whole_orders else "time")
@@ -94,7 +95,7 @@ class DiskSort:
                     slow = SLOW_ORDERS.format(limits.gap_ms, limits.max_duration_ms)
                     [(self.slow_orders,)] = database.execute(slow).fetchall()
             for batch in database.sql(query).to_arrow_reader(size):
-                yield _as_events(batch, file.fileno(), like)
+                yield _as_events(batch, file, like)
 
 
 def _as_table(events: Events, first_place: int) -> Any:
@@ -104,11 +105,14 @@ def _as_table(events: Events, first_place: int) -> Any:
     return pa.table(columns, [column.split()[0] for column in COLUMNS.split(",")])
 
 
-def _as_events(batch: Any, descriptor: int, like: Any) -> Events:
+def _as_events(batch: Any, file: BinaryIO, like: Any) -> Events:
     places, sizes, times, keys, orders, counts = batch.columns
-    spans = np.array(sizes).tolist(), np.array(places).tolist()
+    rows = []
+    for place, size in zip(np.array(places).tolist(), np.array(sizes).tolist(), strict=True):
+        file.seek(place)
+        rows.append(file.read(size))
     return Events(
-        joined_rows(list(map(os.pread, repeat(descriptor), *spans))),
+        joined_rows(rows),
         None if like.times_ms is None else np.array(times),
         like.keys and keys.to_pylist(),
         like.orders and orders.to_pylist(),
