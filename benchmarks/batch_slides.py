@@ -1,18 +1,30 @@
-"""Table A: slides of a weighted window beside pyfim."""
+"""Table A: slides of a weighted window beside pyfim.
 
+With `--avx2`, it runs on the kernels that the image has for a processor with AVX2.
+pyfim's turns come between the slides, and leave the processor's caches cold for the next one.
+With `--apart`, the slides are timed in a run of their own.
+"""
+
+import argparse
+import os
+import sys
 from statistics import fmean, geometric_mean
 from typing import NamedTuple
 
 import msgpack
+import msgspec
 
 from benchmarks import datasets, report
 from benchmarks.peer import ALGORITHMS, TARGETS, PeerWindow, collector_off, timed
 from streamjobs import Miner, config
 from streamjobs.formats.records import RecordEncoder
 from streamjobs.mining.miner import warm_up
+from streamjobs.mining.native.jit import cache_folder
 from streamjobs.windowing.slides import KeyedSlide
 
 PEER_SLIDES = 6  # spread over the run; streamjobs is timed on every slide
+FORMATS = {"msgpack": msgpack.packb, "json": msgspec.json.encode}  # with the peer's encoders
+AVX2 = {"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": "+popcnt,+avx2"}  # deploy/with-kernels
 
 
 class Workload(NamedTuple):
@@ -62,8 +74,9 @@ OTHER = [
 class OwnSlides:
     """Batch in, records out."""
 
-    def __init__(self, workload):
+    def __init__(self, workload, form="msgpack"):
         tables = {"batch": {"size": 1}, "window": {"batches": 1}, "mining": {"min_support": 0}}
+        tables["output"] = {"format": form}
         self.encoder = RecordEncoder(config.load(None, tables, offline=True))
         self.miner = workload.miner()
 
@@ -74,7 +87,7 @@ class OwnSlides:
         return mining, mining + timed(self.encoder.slide, keyed)[0], slide
 
 
-def peer_slide(window, algorithm, before):
+def peer_slide(window, algorithm, before, encode):
     """What a user of pyfim writes: mine twice, diff two dicts, encode."""
 
     def records(pairs):
@@ -87,12 +100,19 @@ def peer_slide(window, algorithm, before):
         "updated": records((x, s) for x, s in closed.items() if before.get(x, s) != s),
         "removed": records(pair for pair in before.items() if pair[0] not in closed),
     }
-    return msgpack.packb({"itemsets": records(frequent)}), msgpack.packb(changes)
+    return encode({"itemsets": records(frequent)}), encode(changes)
 
 
-def measure(workload):
+def slides_apart(workload, form):
+    """The seconds for mining and for the whole slide, with nothing between the slides."""
+    stream, own = workload.stream(), OwnSlides(workload, form)
+    with collector_off():
+        return [own.push(batch)[:2] for batch in stream][workload.batches :]
+
+
+def measure(workload, form, apart):
     """Mean frequent sets, and mean seconds: own and peer's mining, own and peer's whole slide."""
-    stream, own = workload.stream(), OwnSlides(workload)
+    stream, own = workload.stream(), OwnSlides(workload, form)
     for batch in stream[: workload.batches]:
         own.push(batch)
     steady = range(workload.batches, len(stream))
@@ -112,13 +132,13 @@ def measure(workload):
                     window.check(output, getattr(slide, output))
                     times.append(window.counting_seconds(output))
                 before = earlier.supports("closed")
-                algorithms = ALGORITHMS.values()
-                whole.append([timed(peer_slide, window, each, before)[0] for each in algorithms])
+                algorithms, rest = ALGORITHMS.values(), (before, FORMATS[form])
+                whole.append([timed(peer_slide, window, each, *rest)[0] for each in algorithms])
 
     def means(rows):
         return [fmean(column) for column in zip(*rows, strict=True)]
 
-    mining, whole_slide = means(own_times)
+    mining, whole_slide = means(slides_apart(workload, form) if apart else own_times)
     peer_mining = sum(min(means(times)) for times in counting.values())
     return fmean(sets), mining, peer_mining, whole_slide, min(means(whole))
 
@@ -137,30 +157,49 @@ def peak_megabytes(workload):
     return report.megabytes_added(run)
 
 
-def main(title, workloads, targets):
-    warm_up()
-    mining_columns = "push, ms", "pyfim, ms", "ratio"
-    slide_columns = "whole slide, ms", "pyfim, ms", "ratio"
-    settings = "data", "window", "support", "frequent sets"
-    report.heading(title, *settings, *mining_columns, *slide_columns, "peak MB")
+def print_table(title, workloads, row_target, mean_target, apart):
+    columns = [
+        column
+        for own in ("push", "whole slide", "in JSON")
+        for column in (f"{own}, ms", "pyfim, ms", "ratio")
+    ]
+    report.heading(title, "data", "window", "support", "frequent sets", *columns, "peak MB")
     ratios = []
     for workload in workloads:
-        sets, mining, peer_mining, whole, peer_whole = measure(workload)
-        ratios.append((peer_mining / mining, peer_whole / whole))
+        sets, *seconds = measure(workload, "msgpack", apart)
+        pairs = seconds[:2], seconds[2:], measure(workload, "json", apart)[3:]
+        ratios.append([peer / own for own, peer in pairs])
         report.row(
             datasets.label(workload.data),
             f"{workload.batches} × {workload.size:,}",
             workload.min_support,
             round(sets),
-            *(1000 * mining, 1000 * peer_mining, report.ratio(ratios[-1][0], 2)),
-            *(1000 * whole, 1000 * peer_whole, report.ratio(ratios[-1][1], 2)),
+            *[
+                cell
+                for own, peer in pairs
+                for cell in (1000 * own, 1000 * peer, report.ratio(peer / own, row_target))
+            ],
             report.in_new_process(peak_megabytes, workload),
         )
-    mining, whole = map(geometric_mean, zip(*ratios, strict=True))
-    means = report.ratio(mining, targets[0]), "", "", report.ratio(whole, targets[1])
-    report.row("geometric mean", *[""] * 5, *means, "")
+    means = map(geometric_mean, zip(*ratios, strict=True))
+    cells = [cell for mean in means for cell in ("", "", report.ratio(mean, mean_target))]
+    report.row("geometric mean", "", "", "", *cells, "")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--avx2", action="store_true")
+    parser.add_argument("--apart", action="store_true")
+    options = parser.parse_args()
+    avx2, apart = options.avx2, options.apart
+    if avx2 and not AVX2.items() <= os.environ.items():  # Numba has read its settings already
+        folder = {"NUMBA_CACHE_DIR": f"{cache_folder()}-avx2"}
+        os.execve(sys.executable, sys.orig_argv, os.environ | AVX2 | folder)
+    warm_up()
+    print_table("A. Batch slides" + " with AVX2 kernels" * avx2, TABLE_A, 5, 15, apart)
+    if not avx2:
+        print_table("Other batch slides", OTHER, 2, 2, apart)
 
 
 if __name__ == "__main__":
-    main("A. Batch slides", TABLE_A, targets=(10, 5))
-    main("Other batch slides", OTHER, targets=(2, 2))
+    main()

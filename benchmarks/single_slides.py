@@ -15,11 +15,12 @@ class Workload(NamedTuple):
     data: str
     window: int
     min_support: float
-    target: int  # twice the speed of the best stream miner, as a ratio to pyfim
+    target: int | None  # twice the speed of the best stream miner, if known, as a ratio to pyfim
 
 
 TABLE_B = [
     Workload("retail", 1000, 0, 270),
+    Workload("kosarak", 1000, 0, None),
     Workload("retail", 10_000, 0, 230),
     Workload("BMS-WebView-1", 10_000, 0, 640),
     Workload("T10I4D100K", 10_000, 0, 410),
@@ -73,7 +74,8 @@ def main():
         report.row(
             datasets.label(workload.data),
             *(workload.window, workload.min_support, sets, 1000 * counted, 1000 * peer),
-            *(report.ratio(peer / counted, workload.target), f"{workload.target}×"),
+            report.ratio(peer / counted, workload.target or 0),
+            f"{workload.target}×" if workload.target else "",
             *(1000 * listed, megabytes),
         )
 
