@@ -16,7 +16,7 @@ from benchmarks import datasets, report
 from benchmarks.peer import ALGORITHMS, PeerWindow, collector_off, timed
 from streamjobs import Miner
 from streamjobs.mining.miner import warm_up
-from streamjobs.mining.search import team
+from streamjobs.mining.search import threads
 
 MOST_RUNS, ENOUGH_SECONDS = 7, 0.5  # for each timing, of which the best counts
 MOST_LISTED = 100_000  # sets; more are compared by their number for each length and count
@@ -108,7 +108,7 @@ def measure(cell, algorithms):
             for name in algorithms
         )
         reading = best_seconds(lambda: Miner(batches=1, min_support=0).add(rows))
-        with patch.object(team, "THREADS", 1):
+        with patch.object(threads, "THREADS", 1):
             one_thread = best_seconds(cell.mine, rows, fewest_runs=2)
         return (
             sets,
@@ -121,21 +121,21 @@ def measure(cell, algorithms):
 
 
 def print_table(title, cells, every_algorithm):
-    own = "reading, ms", "one thread, ms", "ratio", f"{team.THREADS} threads, ms", "ratio"
+    own = "reading, ms", "one thread, ms", "ratio", f"{threads.THREADS} threads, ms", "ratio"
     report.heading(title, "data", "output", "count", "sets", "pyfim", "its ms", *own)
     ratios = defaultdict(list)
     for cell in cells:
         algorithms = ALGORITHMS if every_algorithm or not cell.fastest else [cell.fastest]
-        sets, fastest, peer, reading, one_thread, threads = measure(cell, algorithms)
-        ratios[cell.output].append((peer / one_thread, peer / threads))
+        sets, fastest, peer, reading, one_thread, all_threads = measure(cell, algorithms)
+        ratios[cell.output].append((peer / one_thread, peer / all_threads))
         report.row(
             *(datasets.label(cell.data), cell.output, cell.count, sets, fastest, 1000 * peer),
             *(1000 * reading, 1000 * one_thread, report.ratio(peer / one_thread, 1)),
-            *(1000 * threads, report.ratio(peer / threads, 2)),
+            *(1000 * all_threads, report.ratio(peer / all_threads, 2)),
         )
     for output, pairs in ratios.items():
-        one_thread, threads = map(geometric_mean, zip(*pairs, strict=True))
-        means = report.ratio(one_thread, 1), "", report.ratio(threads, 3)
+        one_thread, all_threads = map(geometric_mean, zip(*pairs, strict=True))
+        means = report.ratio(one_thread, 1), "", report.ratio(all_threads, 3)
         report.row("geometric mean", output, *[""] * 6, *means)
 
 

@@ -1,22 +1,22 @@
 """`Miner`: a window of batches that is mined as it slides."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import fields, replace
-from itertools import pairwise
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from streamjobs.errors import InputError, LimitError, SettingsError
+from streamjobs.errors import InputError, SettingsError
+from streamjobs.mining.capacity import batches_after, may_overflow, refuse_if_full, refuse_overflow
 from streamjobs.mining.choice import Slider
 from streamjobs.mining.itemset import Suggestion
 from streamjobs.mining.methods.afresh import mine_afresh
 from streamjobs.mining.methods.ledger import Ledger
 from streamjobs.mining.native.jit import Int64s
-from streamjobs.mining.options import Criteria, WindowModel, with_default_support
+from streamjobs.mining.options import Criteria, WindowModel, divide_options, with_default_support
 from streamjobs.mining.outputs import outputs_of
-from streamjobs.mining.packing import pack_rows
-from streamjobs.mining.problem import Problem, weigh
+from streamjobs.mining.packing import pack_batches
+from streamjobs.mining.problem import Problem
 from streamjobs.mining.recommending.recommender import DEFAULT_SUGGESTIONS, Cart, Recommender
 from streamjobs.mining.results import Itemsets, Result, Slide, WindowSize
 from streamjobs.mining.search.counting import count_by_batch
@@ -24,20 +24,15 @@ from streamjobs.mining.search.node_table import NEVER
 from streamjobs.mining.search.passes import Effort
 from streamjobs.mining.store import saved
 from streamjobs.mining.store.counted import (
-    MAX_TRANSACTIONS,
-    TOO_MANY,
     BatchLike,
     CountedRows,
     Counts,
     counted_rows,
 )
-from streamjobs.mining.store.line_values import LineValues, with_values
+from streamjobs.mining.store.line_values import LineValues
 from streamjobs.mining.store.rows import Rows
 from streamjobs.mining.store.vocabulary import look_up
 from streamjobs.mining.store.window_log import IdRows, WindowLog
-
-_MODEL_OPTIONS = {field.name for field in fields(WindowModel)}
-_CRITERIA_OPTIONS = {field.name for field in fields(Criteria)}
 
 
 class Miner:
@@ -52,7 +47,7 @@ class Miner:
     """
 
     def __init__(self, **options: Any) -> None:
-        model, criteria = _divide(options)
+        model, criteria = divide_options(options)
         if "min_support" not in (criteria := with_default_support(criteria)):
             raise SettingsError("min_support is required, unless top_k or min_count is given")
         self._start(WindowModel(**model), Criteria(**criteria), WindowLog())
@@ -89,9 +84,9 @@ class Miner:
             checked, size = None, len(rows)
         else:
             rows, checked, size = self._checked(batch, counts, values)
-        window, batches = self._window, self._batches_after(1, rows)
-        if self._may_overflow(size):
-            self._refuse_overflow([size, *window.batch_sizes][:batches])
+        window, batches = self._window, batches_after(self.model, self._window, 1, rows)
+        if may_overflow(self.model, window, size):
+            refuse_overflow(self.model, [size, *window.batch_sizes][:batches])
         if values is not None:
             window.keep_values(True)
         window.append(rows, checked, size)
@@ -104,10 +99,10 @@ class Miner:
             raise SettingsError(f"batches must be at least 0, not {batches}")
         if not batches:
             return
-        window, held = self._window, self._batches_after(batches, None)
+        window, held = self._window, batches_after(self.model, self._window, batches, None)
         empty = min(batches, held)
-        if self._may_overflow(0):
-            self._refuse_overflow([*[0] * empty, *window.batch_sizes][:held])
+        if may_overflow(self.model, window, 0):
+            refuse_overflow(self.model, [*[0] * empty, *window.batch_sizes][:held])
         window.keep_newest(held - empty)
         window.append_empty(empty)
         self._recommender = None
@@ -124,11 +119,11 @@ class Miner:
             raise SettingsError(f"the window has no batch of age {age}")
         rows, checked, size = self._checked(batch, counts, values)
         if model.landmark:
-            self._refuse_if_full(rows)
-        if self._may_overflow(size):
+            refuse_if_full(model, window, rows)
+        if may_overflow(self.model, window, size):
             sizes = [*window.batch_sizes, *[0] * (age + 1 - len(window.batch_sizes))]
             sizes[age] += size
-            self._refuse_overflow(sizes)
+            refuse_overflow(self.model, sizes)
         if values is not None:
             window.keep_values(True)
         window.amend(age, rows, checked, size)
@@ -243,17 +238,7 @@ class Miner:
 
     def save(self, file: saved.File) -> None:
         """Write the window and its settings to a path or a binary file."""
-        window = self._window
-        held = window.newest(len(window))
-        rows = Rows(*pack_rows(window.vocabulary, held))
-        if window.values is not None:
-            rows = with_values(rows, window.values[held.ends[0] : held.ends[-1]])
-        counts = window.counts_of(window.first, window.end)
-        bounds = pairwise(np.cumsum([0, *reversed(window.batch_rows)]).tolist())
-        batches = [
-            counted_rows(rows[start:stop], counts[start:stop] if len(counts) else None)
-            for start, stop in bounds
-        ]
+        batches = pack_batches(self._window)
         saved.write(file, saved.SavedWindow(self.model, self.criteria, batches, self.has_values))
 
     @classmethod
@@ -279,8 +264,8 @@ class Miner:
         if not self.model.landmark:
             held = min(held, len(self.model.schedule.weights))
         sizes = [batch.transactions for batch in reversed(batches)]
-        if self._may_overflow(sum(sizes)):
-            self._refuse_overflow([*sizes, *window.batch_sizes][:held])
+        if may_overflow(self.model, window, sum(sizes)):
+            refuse_overflow(self.model, [*sizes, *window.batch_sizes][:held])
         self._keep_values(has_values)
         for batch in batches:
             window.append(*batch)
@@ -290,34 +275,8 @@ class Miner:
         slide = self.mine()
         return Result(slide.window, slide.outputs)
 
-    def _batches_after(self, added: int, rows: Rows | None) -> int:
-        """How many the window will hold. Raises `LimitError` if a landmark window has no room."""
-        model, held = self.model, len(self._window.batch_sizes)
-        if not model.landmark:
-            return min(held + added, len(model.schedule.weights))
-        if model.reset_every and held + added > model.reset_every:
-            return (min(held, model.reset_every) + added - 1) % model.reset_every + 1
-        self._refuse_if_full(rows)
-        return held + added
-
-    def _refuse_if_full(self, rows: Rows | None) -> None:
-        limit = self.model.max_memory_mb
-        if self.held_bytes + (rows.encoded_bytes if rows else 0) > limit << 20:
-            raise LimitError(
-                f"the landmark window has reached max_memory_mb = {limit}; "
-                "raise it, or set reset_every"
-            )
-
-    def _may_overflow(self, more: int) -> bool:
-        return self.model.schedule.heaviest * (self._window.transactions + more) > MAX_TRANSACTIONS
-
-    def _refuse_overflow(self, sizes: list[int]) -> None:
-        if sum(sizes) > MAX_TRANSACTIONS:
-            raise LimitError(TOO_MANY)
-        weigh(self.model.schedule, sizes)
-
     def _problem_with(self, newest: int | None, options: dict[str, Any]) -> Problem:
-        model_options, criteria_options = _divide(options)
+        model_options, criteria_options = divide_options(options)
         model = WindowModel(**model_options) if model_options else self.model
         held = len(self._window.batch_sizes)
         batches = min(held if model.landmark else len(model.schedule.weights), held, newest or held)
@@ -336,15 +295,6 @@ def _for_each(batches: list[BatchLike], given: Iterable[Any] | None, name: str) 
     if len(listed) != len(batches):
         raise InputError(f"there are {len(listed):,} lists of {name} for {len(batches):,} batches")
     return listed
-
-
-def _divide(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options of the window model, and those of the criteria."""
-    if unknown := options.keys() - _MODEL_OPTIONS - _CRITERIA_OPTIONS:
-        known = ", ".join(sorted(_MODEL_OPTIONS | _CRITERIA_OPTIONS))
-        raise SettingsError(f"unknown option {min(unknown)!r}; the options are {known}")
-    model = {name: value for name, value in options.items() if name in _MODEL_OPTIONS}
-    return model, {name: value for name, value in options.items() if name not in model}
 
 
 def warm_up() -> None:

@@ -5,7 +5,7 @@ These classes are at once `Miner`'s options and the `[window]` and `[mining]` ta
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
@@ -273,3 +273,16 @@ def _require_counts(settings: object, *names: str) -> None:
         value = getattr(settings, name)
         if value is not None and not (isinstance(value, Integral) and 0 < int(value) < 2**62):
             raise SettingsError(f"{name} must be a whole number of at least 1, not {value!r}")
+
+
+_MODEL_OPTIONS = {field.name for field in fields(WindowModel)}
+_CRITERIA_OPTIONS = {field.name for field in fields(Criteria)}
+
+
+def divide_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options of the window model, and those of the criteria."""
+    if unknown := options.keys() - _MODEL_OPTIONS - _CRITERIA_OPTIONS:
+        known = ", ".join(sorted(_MODEL_OPTIONS | _CRITERIA_OPTIONS))
+        raise SettingsError(f"unknown option {min(unknown)!r}; the options are {known}")
+    model = {name: value for name, value in options.items() if name in _MODEL_OPTIONS}
+    return model, {name: value for name, value in options.items() if name not in model}

@@ -1,5 +1,7 @@
 """From item ids to MessagePack, for records and for Python objects alike."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from streamjobs.mining.native import messagepack
@@ -22,8 +24,11 @@ from streamjobs.mining.native.jit import (
 )
 from streamjobs.mining.search.expansion import expand
 from streamjobs.mining.search.node_table import Nodes, NodeTable, select
+from streamjobs.mining.store.counted import CountedRows, counted_rows
+from streamjobs.mining.store.line_values import with_values
+from streamjobs.mining.store.rows import Rows
 from streamjobs.mining.store.vocabulary import Vocabulary, sort_items, text_key, text_size
-from streamjobs.mining.store.window_log import IdRows
+from streamjobs.mining.store.window_log import IdRows, WindowLog
 
 # What comes before each field of an itemset's map: its bytes as a word, and how many they are.
 _ITEMS, _COUNT, _SUPPORT, _VALUE = (
@@ -112,6 +117,20 @@ def _write_label(data: Bytes, at: int, label: tuple[int, int]) -> int:
     word, size = label
     store_word(data, at, word)
     return at + size
+
+
+def pack_batches(window: WindowLog) -> list[CountedRows]:
+    """A window's batches, oldest first, with their counts and values."""
+    held = window.newest(len(window))
+    rows = Rows(*pack_rows(window.vocabulary, held))
+    if window.values is not None:
+        rows = with_values(rows, window.values[held.ends[0] : held.ends[-1]])
+    counts = window.counts_of(window.first, window.end)
+    bounds = pairwise(np.cumsum([0, *reversed(window.batch_rows)]).tolist())
+    return [
+        counted_rows(rows[start:stop], counts[start:stop] if len(counts) else None)
+        for start, stop in bounds
+    ]
 
 
 @kernel

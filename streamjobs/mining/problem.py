@@ -103,18 +103,21 @@ class Problem(Terms):
         else:
             self._batch_rows = list(islice(window.batch_rows, batches))
             sizes = list(islice(window.batch_sizes, batches))
+        self._sizes = sizes
         super().__init__(schedule, criteria.by_support, batches, sizes)
         self.top_by_value = criteria.top_k if criteria.rank_by == "value" else None
         self.plain_reading = self.reading(self.floor)  # of an output that nothing has cut
 
     def still_stands(self) -> bool:
-        """Whether all this is the same after a slide, which spares the smallest ones time."""
-        window, size = self._window, self.size
+        """Whether all this is the same after a slide, which spares the small ones time."""
+        window, sizes, rows = self._window, self._sizes, self._batch_rows
+        if self.schedule.uniform:
+            is_same = sizes[0] == window.transactions and rows[0] == window.end - window.first
+        else:
+            is_same = sizes == [*window.batch_sizes] and rows == [*window.batch_rows]
         return (
-            self.schedule.uniform
-            and size.transactions == window.transactions
-            and self._batch_rows[0] == window.end - window.first
-            and size.batches == len(window.batch_sizes)
+            is_same
+            and self.size.batches == len(window.batch_sizes)
             and self.plain_reading.vocabulary is window.vocabulary
         )
 
@@ -161,6 +164,6 @@ class Problem(Terms):
 
     def weighed_rows(self) -> tuple[IdRows, Int64s, Int64s]:
         """The rows, with the weight and the count of each."""
-        window, weights = self._window, np.repeat(self._weights[::-1], self._batch_rows[::-1])
+        window, weights = self._window, self._weights[::-1].repeat(self._batch_rows[::-1])
         counts = window.counts_of(window.end - len(weights), window.end)
         return window.newest(len(weights)), weights, counts

@@ -7,7 +7,7 @@ from streamjobs.mining import choice
 from streamjobs.mining.choice import Slider
 from streamjobs.mining.methods.constructive import ConstructiveSet
 from streamjobs.mining.methods.ledger import Ledger
-from streamjobs.mining.search import bounds, matrix, passes, team
+from streamjobs.mining.search import bounds, matrix, passes, team, threads
 from streamjobs.mining.search.roots import Costs
 
 
@@ -31,9 +31,13 @@ def rng(request, monkeypatch):
     alone_share = rng.choice([0, 1, 100, 10**6])
     monkeypatch.setattr(matrix, "build", lambda *args: build(*args[:-1], alone_share))
     monkeypatch.setattr(team, "_WORK_WORTH_A_THREAD", rng.choice([1, 3000, 10**9]))
-    monkeypatch.setattr(team, "THREADS", rng.choice([2, 3]))
+    monkeypatch.setattr(threads, "THREADS", rng.choice([2, 3]))
     monkeypatch.setattr(passes, "_RISES_BEFORE_HALVING", rng.choice([1, 4]))
     monkeypatch.setattr(team, "_COSTS", Costs(rng.choice([0, 250]), rng.choice([0, 4, 10**6])))
+    if rng.random() < 0.5:  # a matrix in many sections, and a table that starts small
+        for name in ("_CELLS_A_SECTION", "_CELLS_AN_ID", "_CELLS_WORTH_A_THREAD"):
+            monkeypatch.setattr(matrix, name, 1)
+        monkeypatch.setattr(passes, "_USUAL_ROOM", 0)
     return rng
 
 

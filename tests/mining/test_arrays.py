@@ -13,8 +13,7 @@ import pyarrow as pa
 import pytest
 
 from streamjobs import InputError, Miner
-from streamjobs.mining.native import text_lists
-from streamjobs.mining.store import encoding
+from streamjobs.mining.store import encoding, text_lists
 from streamjobs.mining.store.rows import Rows
 
 TEXTS = ["a", "b", "é", "seven_7", "eight_88", "日本語", "x" * 31, "y" * 32, "z" * 300, None]
@@ -141,6 +140,25 @@ def test_lists_of_strings_however_the_buffer_fills(rng, seed, monkeypatch, witho
     choices = [*TEXTS[:-1], np.str_("of numpy"), StrEnum("Kind", "member").member]
     batch = [rng.choices(choices, k=rng.choice([0, 0, 1, 3, 17, 300])) for _ in range(99)]
     assert Rows.of(batch).tolist() == batch
+
+
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="only compiled code reads objects in place")
+def test_this_interpreters_lists_are_read_in_place():
+    assert text_lists.encode_text_lists([["tea", "a b"], []])[2] is True
+
+
+@pytest.mark.parametrize("item", ["", " ", " a", "a\t", "long enough\n", "e\u0301", "\u00a0a"])
+@pytest.mark.parametrize("place", [0, 50, 99])
+def test_one_untidy_item_among_lists_of_strings(item, place, monkeypatch):
+    monkeypatch.setattr(text_lists, "_FIRST_BYTES", 64)
+    batch = [["a", item] if row == place else ["a"] for row in range(100)]
+    assert Rows.of(batch).tolist() == [Rows.of([row]).tolist()[0] for row in batch]
+    assert item not in Rows.of(batch).tolist()[place]
+
+
+def test_lists_of_strings_on_an_interpreter_with_another_layout(monkeypatch):
+    monkeypatch.setattr(text_lists.objects, "ARE_READABLE", False)
+    assert Rows.of([["a", "b "]] * 100).tolist() == [["a", "b"]] * 100
 
 
 @pytest.mark.parametrize("row", [[1], [None], ("a",), {"a"}, np.array([2])])

@@ -12,7 +12,7 @@ import pytest
 
 from streamjobs import Miner
 from streamjobs.errors import LimitError
-from streamjobs.mining.search import bounds, matrix, team
+from streamjobs.mining.search import bounds, matrix, passes, team, threads
 from streamjobs.mining.search.roots import Costs
 from tests.support.brute_force import as_dict
 
@@ -44,10 +44,10 @@ def only_output(result):
     return result.outputs.get("frequent") or result.outputs["closed"]
 
 
-def use_threads(monkeypatch, threads):
-    monkeypatch.setattr(team, "THREADS", threads)
+def use_threads(monkeypatch, count):
+    monkeypatch.setattr(threads, "THREADS", count)
     monkeypatch.setattr(team, "_WORK_WORTH_A_THREAD", 1)
-    monkeypatch.setattr(team, "_pool", cache(team._pool.__wrapped__))
+    monkeypatch.setattr(threads, "_pool", cache(threads._pool.__wrapped__))
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -97,10 +97,10 @@ def test_a_work_limit_falls_at_the_same_count_on_any_threads(make, options, monk
     monkeypatch.setattr(team, "_COSTS", Costs(merge=20))
     meters, add = [], team.Meter.add
     monkeypatch.setattr(team.Meter, "add", lambda meter, n: meters.append(meter) or add(meter, n))
-    monkeypatch.setattr(team, "THREADS", 1)
+    monkeypatch.setattr(threads, "THREADS", 1)
     expected, work = as_dict(only_output(miner.query(max_work=2**60))), meters[-1].work
-    for threads in (1, 2, 7):
-        use_threads(monkeypatch, threads)
+    for cores in (1, 2, 7):
+        use_threads(monkeypatch, cores)
         assert as_dict(only_output(miner.query(max_work=work))) == expected
         with pytest.raises(LimitError, match="work limit"):
             miner.query(max_work=work - 1)
@@ -109,6 +109,7 @@ def test_a_work_limit_falls_at_the_same_count_on_any_threads(make, options, monk
 @pytest.mark.parametrize("target", OUTPUTS)
 def test_a_table_that_fills_costs_no_work(target, monkeypatch):
     rows, growths, grow = events(random.Random(1), 3000, 13), [], team.Search.grow
+    monkeypatch.setattr(passes, "_USUAL_ROOM", 0)
     monkeypatch.setattr(team.Search, "grow", lambda *args: growths.append(grow(*args)))
     miner, works = Miner(batches=1, min_support=0, min_count=5, **OUTPUTS[target]), []
     for _ in range(2):  # the second slide starts with the room that the first needed
@@ -141,10 +142,10 @@ def test_the_bound_on_sets_passed_for_maximal_ones_falls_at_the_same_count(seed,
     whole = miner.push(events(random.Random(seed), 600, 12)).closed
     monkeypatch.setattr(bounds, "STEPS_A_SET", 0)
     enough = bisect_left(range(10**4), True, key=lambda most: not closed(most).truncated)
-    for word_cost, threads, costs in [(0, 3, Costs(0, 0)), (10**6, 1, Costs()), (20, 2, Costs(0))]:
+    for word_cost, cores, costs in [(0, 3, Costs(0, 0)), (10**6, 1, Costs()), (20, 2, Costs(0))]:
         monkeypatch.setattr(matrix, "build", lambda *a, cost=word_cost: build(*a[:-1], cost))
         monkeypatch.setattr(team, "_COSTS", costs)
-        use_threads(monkeypatch, threads)
+        use_threads(monkeypatch, cores)
         assert as_dict(closed(enough)) == as_dict(whole)
         assert closed(enough - 1).truncated
 
@@ -156,4 +157,4 @@ def test_threads_stay_within_a_containers_limit(limit, cores, tmp_path, monkeypa
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 8)
     if limit:
         (tmp_path / "cpu.max").write_text(f"{limit}\n")
-    assert team.cores_given(tmp_path / "cpu.max") == cores
+    assert threads.cores_given(tmp_path / "cpu.max") == cores

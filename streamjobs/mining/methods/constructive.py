@@ -7,7 +7,7 @@ threshold that does not fall.
 
 import numpy as np
 
-from streamjobs.mining.methods.changed_sets import (
+from streamjobs.mining.methods.chains import (
     CELL,
     EXCLUDED,
     REQUIRED,
@@ -15,18 +15,18 @@ from streamjobs.mining.methods.changed_sets import (
     Chains,
     RowSpan,
     Source,
-    find_changed_sets,
     new_terms,
 )
+from streamjobs.mining.methods.changed_sets import find_changed_sets
 from streamjobs.mining.methods.tally import ItemArrays, Tally
 from streamjobs.mining.problem import Problem
 from streamjobs.mining.results import ClosedChanges, Itemsets
 from streamjobs.mining.search.depth_first import Goal
 from streamjobs.mining.search.node_table import MAX_CELLS, NodeTable
-from streamjobs.mining.search.passes import MIN_SCRATCH
 from streamjobs.mining.search.progress import CELLS_PER_NODE
 from streamjobs.mining.store.window_log import WindowLog
 
+_LEAST_ROOM = 2**10  # a search that runs out of it starts again
 _AMPLE_ROOM = 2**15  # for nearly any transaction, but too slow to allocate at every slide
 _MOST_ROOM = MAX_CELLS // CELLS_PER_NODE
 
@@ -43,7 +43,7 @@ class ConstructiveSet:
 
     def __init__(self, window: WindowLog, last: dict[str, Itemsets], floor: int) -> None:
         """Start from the result that the window had, at this floor, before its new rows."""
-        self._window, self._room = window, MIN_SCRATCH
+        self._window, self._room = window, _LEAST_ROOM
         self._new_chains()
         self._outputs = {
             name: Tally(itemsets.nodes, floor, self._items) for name, itemsets in last.items()
@@ -91,7 +91,7 @@ class ConstructiveSet:
             changed, complete = find_changed_sets(source, goal, room)
             self._linked = window.end
             if complete:
-                self._room = max(MIN_SCRATCH, min(4 * len(changed.nodes), _AMPLE_ROOM))
+                self._room = max(_LEAST_ROOM, min(4 * len(changed.nodes), _AMPLE_ROOM))
                 return changed
             room = max(8 * room, _AMPLE_ROOM)
         return None

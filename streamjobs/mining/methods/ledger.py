@@ -39,6 +39,7 @@ from streamjobs.mining.store.window_log import IdRows, WindowLog
 BAR = 0.7  # of the threshold
 STRETCHES = 12  # at least, in a window
 SURE_COUNT = 100  # at the threshold; a longer stretch would not lessen the noise by much
+_SPARE_SHARE = 16  # the counts have room for one more batch in so many
 
 
 class Stretch(NamedTuple):
@@ -62,6 +63,8 @@ class Ledger:
         self._appended = window.appended - len(window.batch_sizes)
         self._unfinished = 0  # batches
         self._counts: Records = np.empty((0, 0), np.int32)  # by batch, newest first, and set
+        # They are mostly a view of this, after so many rows that are spare for newer batches.
+        self._roomy, self._spare = self._counts, 0
         self._hold(NodeTable(np.empty(0, NODE), NO_INDICES))
 
     def slide(self, problem: Problem, capacity: int) -> dict[str, Itemsets]:
@@ -104,8 +107,16 @@ class Ledger:
         while self._unfinished < changed and self._stretches:
             self._unfinished += self._stretches.pop(0).batches
         self._unfinished = min(max(self._unfinished, changed), batches)
-        unchanged = self._counts[changed - new : batches - new]
-        self._counts = np.vstack([self._count(self._sets, changed), unchanged])
+        counted = self._count(self._sets, changed)
+        is_roomy = self._counts.base is self._roomy and self._roomy.dtype == counted.dtype
+        if is_roomy and 0 <= self._spare - new <= len(self._roomy) - batches:
+            self._spare -= new
+        else:
+            self._spare = batches // _SPARE_SHARE
+            self._roomy = np.empty((self._spare + batches, counted.shape[1]), counted.dtype)
+            self._roomy[self._spare + changed :] = self._counts[changed - new : batches - new]
+        self._counts = self._roomy[self._spare : self._spare + batches]
+        self._counts[:changed] = counted
 
     def _finish_stretches(self, ratio: float) -> None:
         enough = min(len(self._window) / STRETCHES, SURE_COUNT / ratio)
@@ -190,7 +201,7 @@ class Ledger:
         window = self._window
         bounds, ids = self._bounds[: batches + 1], len(window.vocabulary.entries)
         counts = count_by_batch(window.rows, window.counts, bounds, as_id_rows(sets), ids)
-        # Half the bytes, where they will do: every slide copies and reads all of them.
+        # Half the bytes, where they will do: every slide reads all of them.
         return counts.astype(np.int32) if window.transactions < 2**31 else counts
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from streamjobs.mining.methods.changed_sets import REQUIRED
+from streamjobs.mining.methods.chains import REQUIRED
 from streamjobs.mining.native.intrinsics import release_gil, restore_gil
 from streamjobs.mining.native.jit import Int32s, Int64s, Records, direct, inline, kernel
 from streamjobs.mining.results import ClosedChanges, Itemsets, Reading

@@ -83,16 +83,6 @@ def flip(bits: Int64s, position: int) -> None:
 
 
 @inline
-def add_rising(bits: Int64s, at: int, positions: Int32s) -> None:
-    """Fill a cleared bitset. The word is built in a register, so no store waits for the last."""
-    word = last = 0
-    for position in positions:
-        word = word * (position >> 6 == last) | bit(position)
-        last = position >> 6
-        bits[np.uint64(at + last)] = word
-
-
-@inline
 def as_sparse(plain: Int64s, at: int, words: int, bits: Int64s, sparse_words: Int32s) -> Sparse:
     """A copy of a plain bitset, at the start of the last two arrays."""
     for word in range(0, words, LANES):

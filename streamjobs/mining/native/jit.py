@@ -71,22 +71,21 @@ def direct(compiled: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+    return _for_kernels(function)
 
 
 def hot_loop(function: Function) -> Function:
     """Compile a subroutine that allocates nothing, and returns no array to one that may."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, _nrt=False, **_OPTIONS))
+    return _for_kernels(function, _nrt=False)
 
 
 def inline(function: Function) -> Function:
     """Compile a hot loop's small helper into its callers."""
-    options = {"no_cpython_wrapper": True, "_nrt": False, "forceinline": True}
-    return cast(Function, numba.njit(function, **options, **_OPTIONS))
+    return _for_kernels(function, _nrt=False, forceinline=True)
 
 
 def spliced(function: Function) -> Function:
-    """Compile a large hot loop only as a part of its one caller.
+    """Compile a function only as a part of its one caller, and by the rules of that one.
 
     Every function is otherwise optimised by itself too, again with all that it calls.
     """
@@ -105,6 +104,16 @@ def cache_folder() -> str:
     sources += b"checked" if numba.config.BOUNDSCHECK else b""
     root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("streamjobs")
     return str(Path(root, hashlib.sha256(sources).hexdigest()[:16]))
+
+
+def _for_kernels(function: Function, **options: bool) -> Function:
+    compiled = numba.njit(function, no_cpython_wrapper=True, **options, **_OPTIONS)
+    if not numba.config.DISABLE_JIT:  # or each constant argument would compile it again
+        template = compiled.get_call_template
+        compiled.get_call_template = lambda args, named: template(
+            tuple(map(numba.types.unliteral, args)), named
+        )
+    return cast(Function, compiled)
 
 
 def _cached(function: Function, **options: bool) -> Function:

@@ -12,7 +12,7 @@ import numpy as np
 from streamjobs.mining.native import bitsets
 from streamjobs.mining.native.bitsets import Sparse
 from streamjobs.mining.native.intrinsics import load_lanes, store_lanes
-from streamjobs.mining.native.jit import Int32s, Record, inline
+from streamjobs.mining.native.jit import Int32s, Record, inline, spliced
 from streamjobs.mining.search.closure import has_common_item
 from streamjobs.mining.search.crosswise import has_common_row, narrow, take_sample
 from streamjobs.mining.search.look_ahead import Minimum, is_maximal, look_ahead
@@ -110,7 +110,7 @@ def _enter(view: Projection, stack: Stack, level: Record, below: Record) -> None
         below["key"] += item_key(item)
 
 
-@inline
+@spliced
 def _is_within_earlier(
     view: Projection, stack: Stack, outermost: int, depth: int, own: Sparse, sampled: int
 ) -> bool:
@@ -133,7 +133,7 @@ def _is_within_earlier(
     return has_common_item(view.lower, own)
 
 
-@inline
+@spliced
 def _branch(view: Projection, goal: Goal, stack: Stack, depth: int, sampled: int) -> None:
     """Sort the later siblings into optional items, and children by rising support."""
     level, below = stack.levels[depth], stack.levels[depth + 1]
@@ -196,7 +196,7 @@ def _record(goal: Goal, stack: Stack, progress: Progress, node: Record, level: R
     return True
 
 
-@inline
+@spliced
 def _record_maximal(
     view: Projection,
     goal: Goal,

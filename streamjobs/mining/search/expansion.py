@@ -1,11 +1,14 @@
 """Write out every set that a table's nodes stand for."""
 
 import numpy as np
+from numba import int64
 
-from streamjobs.mining.native.intrinsics import release_gil, restore_gil
-from streamjobs.mining.native.jit import Int32s, hot_loop, inline, kernel
+from streamjobs.mining.native.intrinsics import lowest_bit, release_gil, restore_gil
+from streamjobs.mining.native.jit import Int32s, Record, hot_loop, inline, kernel, spliced
 from streamjobs.mining.search.node_table import MAX_CELLS, NodeTable, item_key, new_table, sets_of
 from streamjobs.mining.store.window_log import IdRows
+
+_SHORT = 24  # items, which are sorted sooner by comparing all pairs, as that takes no branch
 
 
 @kernel
@@ -47,34 +50,36 @@ def _expand(
     sets = cells = 0
     for node in table.nodes:
         length, optional = int(node["length"]), int(node["optional"])
-        fixed = length - optional
-        for place in range(length):
-            ordered[place] = 2 * table.items[node["start"] + place] + (place < fixed)
-        shell_sort(ordered, length)
-        fixed_key = node["key"] + 0
+        fixed, items = length - optional, table.items[node["start"] :]
+        _sort_marked(items, length, fixed, ordered)
+        fixed_key, found = int64(node["key"]), 0
         for place in range(fixed, length):
-            fixed_key -= item_key(table.items[node["start"] + place])
-        found = 0
+            fixed_key -= item_key(items[place])
         for place in range(length):
-            is_taken[place], optional_places[found] = ordered[place] & 1, place
+            is_taken[place], optional_places[np.uint64(found)] = ordered[place] & 1, place
             found += 1 - is_taken[place]
             ordered[place] >>= 1
+        if min_length <= fixed and length <= max_length:  # as usual: one item changes at each step
+            key, size = fixed_key, fixed
+            for step in range(1, (1 << optional) + 1):
+                cells = _write_set(node, ordered, is_taken, size, key, flat, sets, cells)
+                sets += 1
+                if not step >> optional:
+                    changed = np.uint32(optional_places[np.uint64(lowest_bit(step))])
+                    is_taken[changed] ^= 1
+                    sign = 2 * int(is_taken[changed]) - 1
+                    key, size = key + sign * item_key(ordered[changed]), size + sign
+            continue
         for taken in range(max(min_length - fixed, 0), min(max_length - fixed, optional) + 1):
             for place in range(taken):
                 choice[place] = place
             more = True
             while more:
-                flat.nodes[sets] = node
-                written = flat.nodes[sets]
-                written["start"], written["length"], written["optional"] = cells, fixed + taken, 0
                 key = fixed_key
                 for place in range(taken):
                     is_taken[optional_places[choice[place]]] = 1
                     key += item_key(ordered[optional_places[choice[place]]])
-                written["key"] = np.uint32(key)
-                for place in range(length):
-                    flat.items[cells] = ordered[place]
-                    cells += is_taken[place]
+                cells = _write_set(node, ordered, is_taken, fixed + taken, key, flat, sets, cells)
                 for place in range(taken):
                     is_taken[optional_places[choice[place]]] = 0
                 sets += 1
@@ -82,7 +87,43 @@ def _expand(
     return cells
 
 
+@spliced
+def _sort_marked(items: Int32s, length: int, fixed: int, ordered: Int32s) -> None:
+    """Each item doubled, plus one if it is fixed, in rising order."""
+    for place in range(length):
+        at = place
+        if length <= _SHORT:
+            at = other = 0
+            while other < length:
+                at, other = at + int(items[np.uint64(other)] < items[place]), other + 1
+        ordered[np.uint64(at)] = 2 * items[place] + (place < fixed)
+    if length > _SHORT:
+        shell_sort(ordered, length)
+
+
 @inline
+def _write_set(
+    node: Record,
+    ordered: Int32s,
+    is_taken: Int32s,
+    size: int,
+    key: int,
+    flat: NodeTable,
+    row: int,
+    cells: int,
+) -> int:
+    """Write the taken items of a node; return where they end."""
+    flat.nodes[np.uint64(row)] = node
+    written = flat.nodes[np.uint64(row)]
+    written["start"], written["length"], written["optional"] = cells, size, 0
+    written["key"] = np.uint32(key)
+    for place in range(node["length"]):
+        flat.items[np.uint64(cells)] = ordered[place]
+        cells += is_taken[place]
+    return cells
+
+
+@spliced
 def _next_choice(choice: Int32s, taken: int, out_of: int) -> bool:
     """Step to the next way of taking so many, in lexicographic order, if there is one."""
     moved = taken - 1

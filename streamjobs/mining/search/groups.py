@@ -25,6 +25,7 @@ from streamjobs.mining.native.jit import (
     Int64s,
     Records,
     inline,
+    spliced,
 )
 from streamjobs.mining.native.repeats import count_at
 from streamjobs.mining.search.closure import index_at
@@ -50,7 +51,7 @@ class GroupScratch(NamedTuple):
     patterns: Int64s  # by position, in the order that `bitsets.transpose` leaves
 
 
-@inline
+@spliced
 def group_transactions(
     view: Projection, own: Sparse, rows: Int32s, compared: int, maximal: bool, space: GroupScratch
 ) -> int:
@@ -96,7 +97,7 @@ def size_of(own: Sparse) -> int:
     return size
 
 
-@inline
+@spliced
 def _read_patterns(view: Projection, rows: Int32s, word: int, patterns: Int64s) -> None:
     """Those of the vector of transactions that starts at a word."""
     for bit, row in enumerate(rows):
@@ -150,7 +151,7 @@ def words_for_groups(groups: Records) -> int:
     return bitsets.words_for(positions)
 
 
-@inline
+@spliced
 def write_groups(groups: Records, view: Projection, patterns: Int64s) -> bool:
     """Fill a view with the groups, and a row past its last with all of them.
 

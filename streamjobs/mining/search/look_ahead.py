@@ -12,7 +12,7 @@ import numpy as np
 from streamjobs.mining.native import bitsets
 from streamjobs.mining.native.bitsets import Sparse
 from streamjobs.mining.native.intrinsics import lowest_bit
-from streamjobs.mining.native.jit import inline
+from streamjobs.mining.native.jit import inline, spliced
 from streamjobs.mining.search.closure import has_frequent_item
 from streamjobs.mining.search.crosswise import narrow, take_sample
 from streamjobs.mining.search.stack import Projection, Stack, overlap, transactions_of
@@ -51,7 +51,7 @@ def look_ahead(view: Projection, least: Minimum, stack: Stack, depth: int) -> Re
     return Reach(own, count, support)
 
 
-@inline
+@spliced
 def is_maximal(
     view: Projection, least: Minimum, stack: Stack, outermost: int, depth: int, reach: Reach
 ) -> tuple[bool, int]:

@@ -8,11 +8,11 @@ would save nothing, share one bit matrix over the whole window.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from streamjobs.mining.native import bitsets
 from streamjobs.mining.native.intrinsics import LANES
 from streamjobs.mining.native.jit import (
-    Bytes,
     Int32s,
     Int64s,
     Records,
@@ -20,10 +20,12 @@ from streamjobs.mining.native.jit import (
     hot_loop,
     inline,
     long_kernel,
-    subroutine,
+    spliced,
 )
+from streamjobs.mining.search import threads
 from streamjobs.mining.search.bounds import items_bytes
-from streamjobs.mining.search.closure import signature_bit
+from streamjobs.mining.search.closure import TALLY
+from streamjobs.mining.search.inversion import SPARE_PLACES, Occurrences, Sections, fill
 from streamjobs.mining.search.layout import BitLayout, lay_out_window
 from streamjobs.mining.search.progress import CELLS_A_VECTOR
 from streamjobs.mining.store.vocabulary import Vocabulary, sort_items
@@ -36,6 +38,9 @@ SHARED_WORD_COST = 8  # with all the search below a pair, which the wider bitset
 # A maximal set of the shared matrix is checked against the cells of the items that are alone. Where
 # those are this share of all, that makes the shared matrix so many times dearer.
 _SPARSE_SHARE, _MAXIMAL_COST_FACTOR = 0.25, 8
+_CELLS_A_SECTION = 50_000
+_CELLS_AN_ID = 4  # at least, in a section, since it has a count for every id
+_CELLS_WORTH_A_THREAD = 100_000
 
 
 class Shaping(NamedTuple):
@@ -46,23 +51,13 @@ class Shaping(NamedTuple):
     maximal: bool = False
 
 
-class Occurrences(NamedTuple):
-    """Rank r occurs at the places `starts[r]:ends[r]`."""
-
-    starts: Int32s
-    ends: Int32s
-    transactions: Int32s
-    rests: Int32s  # where the transaction's higher ranks start, in `Matrix.ranked`
-    signatures: Int64s  # of its lower ranks
-
-
 class Matrix(NamedTuple):
     """A window's frequent items, ready to be searched."""
 
     ids: Int32s  # by rank
     supports: Int64s  # likewise
-    occurrences: Occurrences
-    ranked: IdRows  # as rising ranks; empty unless some item is mined on its own
+    occurrences: Occurrences  # its places are empty unless some item is mined on its own
+    ranked: IdRows  # as rising ranks; empty likewise
     weights: Int64s  # for each transaction
     counts: Int64s  # likewise, or empty
     signatures: Int64s  # likewise, of the ranks that are mined on their own
@@ -77,8 +72,6 @@ class Matrix(NamedTuple):
     largest_item: int  # the most `items_bytes` of any of its items
 
 
-@direct
-@long_kernel
 def build(
     vocabulary: Vocabulary,
     rows: IdRows,
@@ -92,38 +85,69 @@ def build(
 
     `word_cost` weighs the shared bit matrix against mining items alone; it never affects results.
     """
+    cells, ids = rows.ends.item(-1) - rows.ends.item(0), len(vocabulary.entries) + 1
+    pieces = cells // max(_CELLS_A_SECTION, _CELLS_AN_ID * ids) or 1
+    matrix, sections = _plan(vocabulary, rows, weights, counts, shaping, floor, word_cost, pieces)
+    empty = matrix.occurrences, matrix.ranked, matrix.signatures, matrix.shared_bits
+    call = rows, sections, matrix.ids, matrix.alone, matrix.roots, *empty, ids
+    team = min(threads.THREADS, pieces, 1 + cells // _CELLS_WORTH_A_THREAD)
+    threads.run_together(fill, [call] * team)
+    return matrix
+
+
+@direct
+@long_kernel
+def _plan(
+    vocabulary: Vocabulary,
+    rows: IdRows,
+    weights: Int64s,
+    counts: Int64s,
+    shaping: Shaping,
+    floor: int,
+    word_cost: int,
+    pieces: int,
+) -> tuple[Matrix, Sections]:
+    """A matrix that has its ranks and its room, and so many sections to `fill` it by."""
+    transactions = np.arange(len(weights), dtype=np.int32)
+    layout, has_one_weight = lay_out_window(transactions, weights, counts)
+    words, first_indices = _cut(layout, pieces)
     # The place past the last id takes the -1 of an unknown item.
-    supports = np.zeros(len(vocabulary.entries) + 1, np.int64)
-    _tally_items(rows, weights * counts if len(counts) else weights, supports)
+    most_ids = len(vocabulary.entries) + 1
+    whole_weights = weights * counts if len(counts) else weights
+    supports, tallies = _tally(rows, whole_weights, words, first_indices, most_ids)
     strongest = _highest(supports)
     ids, required = _rank(vocabulary, supports.copy(), shaping, floor)
     largest_item, ranked_supports = 0, np.empty(len(ids), np.int64)
-    for rank in range(len(ids)):
-        ranked_supports[rank] = supports[ids[rank]]
+    places = np.empty((pieces + 1, len(ids)), np.int32)
+    start = size = pieces * SPARE_PLACES
+    for rank, item in enumerate(ids):
+        ranked_supports[rank] = supports[item]
         largest_item = max(largest_item, items_bytes(vocabulary.entries, ids, rank, rank + 1))
-    transactions = np.arange(len(weights), dtype=np.int32)
-    layout, has_one_weight = lay_out_window(transactions, weights, counts)
-    occurrences, ends = _invert(rows, ids, vocabulary.entries)
+        for section in range(pieces + 1):
+            places[section, rank] = size + tallies[section, item]
+        size += tallies[pieces, item]
+    starts, ends, meeting = places[0], places[pieces], _meeting(rows.ends)
     pair_cost = word_cost * (len(layout.weights) + 4 * LANES)
-    alone, cost = _divide(occurrences, ends, pair_cost)
-    if shaping.maximal and _cells_below(occurrences, alone) > _SPARSE_SHARE * ends[-1]:
-        alone, cost = _divide(occurrences, ends, _MAXIMAL_COST_FACTOR * pair_cost)
+    alone, cost = _divide(starts, ends, meeting, pair_cost)
+    if shaping.maximal and alone and ends[alone - 1] - start > _SPARSE_SHARE * (size - start):
+        alone, cost = _divide(starts, ends, meeting, _MAXIMAL_COST_FACTOR * pair_cost)
     roots = len(ids)
     if len(shaping.required):
         alone = roots = required
-    ranked = IdRows(np.empty(ends[-1] * (alone > 0) + CELLS_A_VECTOR, np.int32), ends)
-    signatures = np.zeros(len(weights) * (alone > 0), np.int64)
-    if alone:
-        _link(occurrences, ranked, alone, signatures)
+    size, listed = (size * (alone > 0) + CELLS_A_VECTOR + 1) & -2, len(weights) * (alone > 0)
+    # One block, which the allocator keeps for the next slide. Several it gives back to the system.
+    block = np.empty(5 * size, np.int32)
+    signatures, by_cell = block[: 2 * size].view(np.int64), block[2 * size :]
     shared_bits = bitsets.new_words((roots - alone) * len(layout.weights))
+    bitsets.clear(shared_bits, 0, len(shared_bits))
     matrix = Matrix(
         ids,
         ranked_supports,
-        occurrences,
-        ranked,
+        Occurrences(starts, ends, by_cell[:size], by_cell[size : 2 * size], signatures),
+        IdRows(by_cell[2 * size :], np.zeros(listed + 1, np.int32)),
         weights,
         counts,
-        signatures,
+        np.zeros(listed, np.int64),
         transactions,
         has_one_weight,
         alone,
@@ -134,18 +158,45 @@ def build(
         strongest,
         largest_item,
     )
-    _fill_shared(matrix)
-    return matrix
+    return matrix, Sections(words, first_indices, places, np.zeros(1, np.int64))
+
+
+@spliced
+def _cut(layout: BitLayout, pieces: int) -> tuple[Int64s, Int32s]:
+    """The first two fields of `Sections`."""
+    used = (layout.positions[-1] >> 6) + 1 if len(layout.positions) else 0
+    words, first_indices = np.empty(pieces + 1, np.int64), np.empty(used + 1, np.int32)
+    for section in range(pieces + 1):
+        words[section] = used * section // pieces
+    for word in range(used):
+        first_indices[word] = layout.first_indices[word]
+    first_indices[used] = len(layout.positions)
+    return words, first_indices
+
+
+@spliced
+def _tally(
+    rows: IdRows, weights: Int64s, words: Int64s, first_indices: Int32s, ids: int
+) -> tuple[Int64s, Int32s]:
+    """By id, the support; and by section and id, the rows before that section."""
+    sums, before = np.zeros(ids, TALLY), np.zeros((len(words), ids), np.int32)
+    supports = np.empty(ids, np.int64)
+    for section in range(1, len(words)):
+        first, stop = first_indices[words[section - 1]], first_indices[words[section]]
+        _add_rows(rows, int64(first), int64(stop), weights, sums)
+        for item in range(ids):
+            supports[item], before[section, item] = sums[item]["support"], sums[item]["count"]
+    return supports, before
 
 
 @hot_loop
-def _tally_items(rows: IdRows, weights: Int64s, supports: Int64s) -> None:
-    first = 0
-    for end in range(1, len(weights) + 1):
-        weight = weights[first]
-        if end == len(weights) or weights[end] != weight:
+def _add_rows(rows: IdRows, first: int, stop: int, weights: Int64s, sums: Records) -> None:
+    for end in range(first + 1, stop + 1):
+        weight = weights[np.uint64(first)]
+        if end == stop or weights[np.uint64(end)] != weight:
             for item in rows.items[rows.ends[first] : rows.ends[end]]:
-                supports[np.uint32(item)] += weight
+                own = sums[np.uint32(item)]
+                own["support"], own["count"] = own["support"] + weight, own["count"] + 1
             first = end
 
 
@@ -157,7 +208,7 @@ def _highest(supports: Int64s) -> int:
     return highest
 
 
-@subroutine
+@spliced
 def _rank(
     vocabulary: Vocabulary, supports: Int64s, shaping: Shaping, floor: int
 ) -> tuple[Int32s, int]:
@@ -174,17 +225,23 @@ def _rank(
     return sort_items(vocabulary, ids[:frequent], supports), required
 
 
-@hot_loop
-def _divide(occurrences: Occurrences, ends: Int32s, pair_cost: int) -> tuple[int, int]:
-    """How many items are cheaper to mine on their own, and what finding all pairs will cost."""
-    squares = 0.0
+@inline
+def _meeting(ends: Int32s) -> float:
+    """The chance that two cells share a transaction."""
+    squares = 0
     for transaction in range(len(ends) - 1):
-        squares += (ends[transaction + 1] - ends[transaction]) ** 2
-    meeting = squares / max(ends[-1] + 0, 1) ** 2  # the chance that two cells share a transaction
-    alone = ranks = len(occurrences.ends)
+        length = int64(ends[transaction + 1] - ends[transaction])
+        squares += length * length
+    return squares / max(float(ends[-1] - ends[0]), 1.0) ** 2
+
+
+@hot_loop
+def _divide(starts: Int32s, ends: Int32s, meeting: float, pair_cost: int) -> tuple[int, int]:
+    """How many items are cheaper to mine on their own, and what finding all pairs will cost."""
+    alone = ranks = len(ends)
     cost = later_cells = 0
     for rank in range(ranks - 1, -1, -1):
-        count = occurrences.ends[rank] - occurrences.starts[rank]
+        count = int(ends[rank] - starts[rank])
         own_cost = count * OCCURRENCE_COST + int(count * later_cells * meeting) * CELL_COST
         shared_cost = (ranks - rank) * pair_cost
         if alone == rank + 1 and shared_cost <= own_cost:
@@ -192,69 +249,3 @@ def _divide(occurrences: Occurrences, ends: Int32s, pair_cost: int) -> tuple[int
         cost += shared_cost if alone == rank else own_cost
         later_cells += count
     return alone, cost
-
-
-@inline
-def _cells_below(occurrences: Occurrences, rank: int) -> int:
-    cells = 0
-    for lower in range(rank):
-        cells += occurrences.ends[lower] - occurrences.starts[lower]
-    return cells
-
-
-@subroutine
-def _invert(rows: IdRows, ids: Int32s, entries: Records) -> tuple[Occurrences, Int32s]:
-    """The occurrences, and for `_link` where each transaction's ranks start, one place on."""
-    # Infrequent items are written too, all to place 0: it spares a branch.
-    places, steps = np.zeros(len(entries), np.uint32), np.zeros(len(entries), np.uint8)
-    starts, ends, size = np.empty(len(ids), np.int32), np.empty(len(ids), np.int32), 1
-    for rank, item in enumerate(ids):
-        starts[rank], places[item], steps[item] = size, size, 1
-        size += min(entries[item]["count"], len(rows.ends))
-    transactions, ranked_ends = np.empty(size, np.int32), np.zeros(len(rows.ends) + 1, np.int32)
-    _scatter(rows, places, steps, transactions, ranked_ends)
-    for rank, item in enumerate(ids):
-        ends[rank] = places[item]
-    rests, signatures = np.empty(size, np.int32), np.empty(size, np.int64)
-    return Occurrences(starts, ends, transactions, rests, signatures), ranked_ends
-
-
-@hot_loop
-def _scatter(
-    rows: IdRows, places: Records, steps: Bytes, transactions: Int32s, ranked_ends: Int32s
-) -> None:
-    cells = 0
-    for transaction in range(len(rows.ends) - 1):
-        for cell in range(np.uint32(rows.ends[transaction]), np.uint32(rows.ends[transaction + 1])):
-            item = np.uint32(rows.items[cell])
-            place, step = places[item], steps[item]
-            transactions[place], places[item] = transaction, place + step
-            cells += int(step)
-        ranked_ends[transaction + 2] = cells
-
-
-@hot_loop
-def _link(occurrences: Occurrences, ranked: IdRows, alone: int, signatures: Int64s) -> None:
-    """Sort the occurrences back into transactions. Each end moves up from its start."""
-    ends = ranked.ends[1:]
-    for rank in range(len(occurrences.ends)):
-        for place in range(np.uint32(occurrences.starts[rank]), np.uint32(occurrences.ends[rank])):
-            transaction = np.uint32(occurrences.transactions[place])
-            cell = ends[transaction]
-            ranked.items[np.uint32(cell)], ends[transaction] = rank, cell + 1
-            if rank < alone:
-                signature = signatures[transaction]
-                occurrences.rests[place], occurrences.signatures[place] = cell + 1, signature
-                signatures[transaction] = signature | signature_bit(rank)
-
-
-@hot_loop
-def _fill_shared(matrix: Matrix) -> None:
-    bits, positions, words = matrix.shared_bits, matrix.shared.positions, len(matrix.shared.weights)
-    starts, ends, transactions, rests, _ = matrix.occurrences
-    bitsets.clear(bits, 0, len(bits))
-    for rank in range(matrix.alone, matrix.roots):
-        own = rests[starts[rank] : ends[rank]]  # never read for a shared item, so free to use
-        for place, transaction in enumerate(transactions[starts[rank] : ends[rank]]):
-            own[place] = positions[np.uint32(transaction)]
-        bitsets.add_rising(bits, (rank - matrix.alone) * words, own)

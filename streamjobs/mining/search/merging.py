@@ -18,6 +18,7 @@ from streamjobs.mining.native.jit import (
     Records,
     hot_loop,
     inline,
+    spliced,
     subroutine,
 )
 from streamjobs.mining.native.repeats import Repeats
@@ -195,7 +196,7 @@ def merge(
     return number + 1
 
 
-@inline
+@spliced
 def _list_earlier(
     view: Projection, least: Minimum, stack: Stack, outermost: int, depth: int, rows: Int32s
 ) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from streamjobs.mining.native.jit import Records
-from streamjobs.mining.search import team
+from streamjobs.mining.search import threads
 from streamjobs.mining.search.bounds import Bounds
 from streamjobs.mining.search.depth_first import Goal
 from streamjobs.mining.search.matrix import Matrix
@@ -18,7 +18,9 @@ from streamjobs.mining.search.selection import Selection, limited, sort_out
 from streamjobs.mining.search.team import Meter, OrderMattersError, Room, Search
 
 MIN_ROOM, MIN_SCRATCH = 32, 256
+_USUAL_ROOM = 2048  # that a window with as many rows starts with
 _GROWTH, _GROWTH_FOR_TOP = 16, 4  # room that is never written costs nothing, but delays a rise
+_SLOW_TO_MOVE, _AMPLE_ROOM = 1 << 13, 1 << 22  # nodes
 _SHALLOW_DEPTHS = 2, 3, 4
 _DENSE_SHARE = 0.25  # of the highest support; a floor must rise past it only on dense data
 _RISES_BEFORE_HALVING = 4
@@ -57,7 +59,7 @@ def mine(task: SearchTask, last: Effort) -> Mined:
     goal = task.goal
     matrix = task.matrix_at(min(goal.frequent_floor, goal.closed_floor))
     try:
-        return _Mining(task, matrix, last, team.THREADS).outputs()
+        return _Mining(task, matrix, last, threads.THREADS).outputs()
     except OrderMattersError:
         pass  # which lets go of its tables
     return _Mining(task, matrix, last, 1).outputs()
@@ -66,12 +68,11 @@ def mine(task: SearchTask, last: Effort) -> Mined:
 class _Mining:
     """The searches for one result, and the room that they took."""
 
-    def __init__(self, task: SearchTask, matrix: Matrix, last: Effort, threads: int) -> None:
-        self.task, self.matrix, self.meter = task, matrix, Meter(task.goal.max_work, threads)
+    def __init__(self, task: SearchTask, matrix: Matrix, last: Effort, cores: int) -> None:
+        self.task, self.matrix, self.meter = task, matrix, Meter(task.goal.max_work, cores)
         least = 2 * len(matrix.ids)
-        self._room = Room(
-            max(last.room, least), max(last.scratch, least), max(last.work, int(matrix.cost))
-        )
+        nodes = max(last.room, least, min(len(matrix.weights), _USUAL_ROOM))
+        self._room = Room(nodes, max(last.scratch, least), max(last.work, matrix.cost))
         self._used = 0
 
     def outputs(self) -> Mined:
@@ -89,6 +90,11 @@ class _Mining:
         used, (nodes, scratch, _) = self._used, self._room
         room = max(MIN_ROOM, nodes * 7 // 8, min(3 * used, used * 5 // 4 + 200_000))
         return Mined(frequent, closed, Effort(room, scratch, self.meter.work, floor))
+
+    @property
+    def growth(self) -> int:
+        """The factor for a full table. One that is slow to move gets ample room at once."""
+        return max(_GROWTH, _AMPLE_ROOM // self._used if self._used > _SLOW_TO_MOVE else 0)
 
     def new_search(self, goal: Goal) -> Search:
         return Search(self.matrix, goal, self._room, self.meter)
@@ -129,7 +135,7 @@ class _Mining:
                 return None
             if is_complete:
                 return nothing, found
-            search.grow(_GROWTH, bounds)
+            search.grow(self.growth, bounds)
 
 
 class _Floors:
@@ -173,7 +179,7 @@ class _Floors:
             if rose or is_complete:
                 return (frequent, closed) if is_complete else None
             del frequent, closed  # they hold on to the table
-            search.grow(_GROWTH if top_k is None else _GROWTH_FOR_TOP, bounds)
+            search.grow(self._mining.growth if top_k is None else _GROWTH_FOR_TOP, bounds)
 
     def _scout(self, failed: Goal, written: int) -> None:
         """Raise the floors by cheaper searches, after one for this goal has filled its table.

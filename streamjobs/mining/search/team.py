@@ -1,16 +1,12 @@
 """A search in progress: its table, which grows, and its threads, which join as the work does."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from streamjobs.errors import LimitError
 from streamjobs.mining.native.intrinsics import LANES
+from streamjobs.mining.native.jit import Records
 from streamjobs.mining.search.bounds import BYTES_BESIDE_TEXT, Bounds
 from streamjobs.mining.search.depth_first import Goal
 from streamjobs.mining.search.matrix import Matrix
@@ -38,22 +34,12 @@ from streamjobs.mining.search.progress import (
     Progress,
 )
 from streamjobs.mining.search.roots import Costs, take_part
+from streamjobs.mining.search.threads import run_together
 
-
-def cores_given(limit_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
-    """Those that Numba is told of or sees, but no more than a container's CPU limit pays for."""
-    cores: int = numba.config.NUMBA_NUM_THREADS
-    try:
-        quota, period = map(int, limit_file.read_text().split())
-    except (OSError, ValueError):  # no container, or a quota of "max"
-        return cores
-    return min(cores, -(-quota // period))
-
-
-THREADS = cores_given()
 _WORK_WORTH_A_THREAD = 6_000_000
 _COSTS = Costs()
 _LARGE_CELLS = 1 << 22  # of a table that will fill enough of its huge pages to repay them
+_HUGE_PAGE = 1 << 21  # bytes
 
 _TOO_LARGE = "the result is too large to hold; lower max_itemsets or set max_length"
 
@@ -181,11 +167,7 @@ class Search:
             own = team[thread : thread + 1], self._paths[thread]
             progress = Progress(self.table, self._drawn, self._children_drawn, *own)
             calls.append((self._matrix, self.goal, progress, team, self.scratch, _COSTS))
-        others = [(_pool().submit(take_part, *call), call) for call in calls[1:]]
-        parts = [take_part(*calls[0])]
-        # A part that no thread has begun is quicker done here than waited for.
-        parts += [take_part(*call) if other.cancel() else other.result() for other, call in others]
-        outcomes, works, scratches = zip(*parts, strict=True)
+        outcomes, works, scratches = zip(*run_together(take_part, calls), strict=True)
         before, self.work, self.scratch = self.work, sum(works), max(scratches)
         self._meter.add(self.work - before)
         return outcomes
@@ -194,13 +176,11 @@ class Search:
 def _table_for(nodes: int, cells: int) -> NodeTable:
     if cells < _LARGE_CELLS:
         return new_table(nodes, cells)
-    return NodeTable(np.empty(nodes, NODE), np.empty(cells, np.int32))
+    return NodeTable(_on_huge_pages(nodes, NODE), _on_huge_pages(cells, np.dtype(np.int32)))
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(THREADS - 1, "streamjobs-mining")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+def _on_huge_pages(length: int, dtype: np.dtype[Any]) -> Records:
+    """NumPy asks for them, but what comes before the first boundary would get small ones."""
+    size = length * dtype.itemsize
+    roomy = np.empty(size + _HUGE_PAGE, np.uint8)
+    return roomy[-roomy.ctypes.data % _HUGE_PAGE :][:size].view(dtype)

@@ -6,26 +6,29 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamjobs.mining.native.jit import Bytes
-from streamjobs.mining.native.text_lists import encode_text_lists
+from streamjobs.mining.native.jit import Bytes, Int64s
 from streamjobs.mining.store.arrays import encode_array
 from streamjobs.mining.store.not_frames import refuse_frame
-from streamjobs.mining.store.row_checks import BAD_ITEM, FAULTS, MAX_ITEMS, NOT_A_LIST, RowError
+from streamjobs.mining.store.row_checks import BAD_ITEM, FAULTS, NOT_A_LIST, RowError
+from streamjobs.mining.store.text_lists import encode_text_lists
 from streamjobs.mining.store.tidying import tidy
 
 _MANY_ROWS = 32  # msgspec is quicker for fewer
 
 
-def encode_batch(batch: Any) -> tuple[Bytes, int]:
-    """The bytes, which are yet to be checked, and how many rows they hold."""
+def encode_batch(batch: Any) -> tuple[Bytes, Int64s, bool]:
+    """The bytes, their rows' offsets, and whether the rows are known to be good and tidy.
+
+    If they are not, `find_rows` is yet to write the offsets.
+    """
     if type(batch) is not list:
         refuse_frame(batch)
-        return encode_array(batch) or encode_batch(list(batch))
+        return _unchecked(*arrays) if (arrays := encode_array(batch)) else encode_batch(list(batch))
     if len(batch) >= _MANY_ROWS:
-        if (data := encode_text_lists(batch, MAX_ITEMS)) is not None:
-            return data, len(batch)
+        if lists := encode_text_lists(batch):
+            return lists
         if arrays := encode_array(batch):
-            return arrays
+            return _unchecked(*arrays)
     encoded = bytearray()
     try:
         _encode_into(batch, encoded)
@@ -33,7 +36,11 @@ def encode_batch(batch: Any) -> tuple[Bytes, int]:
         return encode_batch([_with_integers_as_text(row) for row in batch])
     except (TypeError, ValueError, RecursionError) as error:
         raise RowError(f"{FAULTS[BAD_ITEM]} ({error})") from None
-    return np.frombuffer(encoded, np.uint8), len(batch)
+    return _unchecked(np.frombuffer(encoded, np.uint8), len(batch))
+
+
+def _unchecked(data: Bytes, rows: int) -> tuple[Bytes, Int64s, bool]:
+    return data, np.empty(rows + 1, np.int64), False
 
 
 def as_builtin(value: object) -> object:

@@ -62,8 +62,9 @@ class Rows:
     @classmethod
     def _encoded(cls, batch: Any) -> tuple["Rows", int]:
         """The rows without plain padding, and what `inspect_text` finds in them."""
-        data, count = encode_batch(batch)
-        offsets = np.empty(count + 1, np.int64)
+        data, offsets, is_checked = encode_batch(batch)
+        if is_checked:
+            return cls._trusted(data, offsets), 0
         found, fault, findings = find_rows(data, offsets, True)
         if fault:
             raise RowError(FAULTS[fault], found)

@@ -17,7 +17,7 @@ from streamjobs.mining.native.messagepack import read_number
 
 BEYOND_ASCII, UNTIDY = 1, 2  # bits of what `inspect_text` finds
 
-_SPACE = 0x20
+SPACE = 0x20
 _HIGH_BITS = 0x8080808080808080 - 2**64
 _WIDE_SPACES = [char for char in map(chr, range(0x80, 0x3001)) if char.isspace()]
 
@@ -56,11 +56,11 @@ def _trim(data: Bytes, offsets: Int64s, trimmed: Bytes) -> int:
         for _ in range(length):
             kind, start, after = messagepack.read_item(data, at)
             is_text = kind == messagepack.TEXT and start < after
-            if is_text and (data[start] == _SPACE or data[after - 1] == _SPACE):
+            if is_text and (data[start] == SPACE or data[after - 1] == SPACE):
                 end = after
-                while start < end and data[start] == _SPACE:
+                while start < end and data[start] == SPACE:
                     start += 1
-                while start < end and data[end - 1] == _SPACE:
+                while start < end and data[end - 1] == SPACE:
                     end -= 1
                 written = messagepack.copy_bytes(data, copied, at, trimmed, written)
                 written = messagepack.write_text_size(trimmed, written, end - start)
@@ -72,7 +72,7 @@ def _trim(data: Bytes, offsets: Int64s, trimmed: Bytes) -> int:
 @inline
 def inspect_text(data: Bytes, start: int, end: int) -> int:
     """0 if the text is sure to be tidy."""
-    if start == end or data[start] <= _SPACE or data[end - 1] <= _SPACE:
+    if start == end or data[start] <= SPACE or data[end - 1] <= SPACE:
         return UNTIDY
     if end < 8:  # too near the start of the data for a word to end there
         return BEYOND_ASCII if read_number(data, start, end) & _HIGH_BITS else 0

@@ -16,11 +16,13 @@ from streamjobs.mining.native.jit import (
     inline,
     kernel,
     leaf_kernel,
+    spliced,
     subroutine,
 )
 
 ENTRY = np.dtype([("fingerprint", "i8"), ("count", "i4"), ("start", "i4")])
 _STATE = np.dtype([(name, "i8") for name in ("seed", "next_id", "free_ids", "text_end")])
+_KEYED = np.dtype([("key", "i8"), ("item", "i8")])
 _SIZE_BITS = 13
 _ROOMY_SLOTS = 1 << 15  # up to so many, slots are kept sparse, which spares most look-ups a step
 _WORDS_A_STEP = 3  # most names take one step, so that the branch is predictable
@@ -151,31 +153,34 @@ def text_key(vocabulary: Vocabulary, item: int) -> int:
 
 @subroutine
 def sort_items(vocabulary: Vocabulary, items: Int32s, keys: Int64s) -> Int32s:
-    """The items by their `keys[item]`, and equal keys by text. A merge sort; it spoils `items`."""
-    merged = np.empty(len(items), np.int32)
+    """Sort items in place by their `keys[item]`, and equal keys by text, and return them."""
+    runs, merged = np.empty(len(items), _KEYED), np.empty(len(items), _KEYED)
+    for place, item in enumerate(items):
+        runs[place]["key"], runs[place]["item"] = keys[item], item
     width = 1
     while width < len(items):
-        _merge_runs(vocabulary, items, keys, width, merged)
-        items, merged, width = merged, items, 2 * width
+        _merge_runs(vocabulary, runs, width, merged)
+        runs, merged, width = merged, runs, 2 * width
+    for place in range(len(items)):
+        items[place] = runs[place]["item"]
     return items
 
 
-@inline
-def _merge_runs(
-    vocabulary: Vocabulary, items: Int32s, keys: Int64s, width: int, merged: Int32s
-) -> None:
-    for start in range(0, len(items), 2 * width):
-        middle, end = min(start + width, len(items)), min(start + 2 * width, len(items))
+@spliced
+def _merge_runs(vocabulary: Vocabulary, runs: Records, width: int, merged: Records) -> None:
+    for start in range(0, len(runs), 2 * width):
+        middle, end = min(start + width, len(runs)), min(start + 2 * width, len(runs))
         left, right = start, middle
-        for place in range(start, end):
-            from_left = right == end
-            if left < middle and right < end:
-                order = keys[items[left]] - keys[items[right]]
-                if order == 0:
-                    order = _compare(vocabulary, items[left], items[right])
-                from_left = order < 0
-            merged[place] = items[left if from_left else right]
+        while (left < middle) & (right < end):
+            one, other = runs[np.uint64(left)], runs[np.uint64(right)]
+            order = one["key"] - other["key"] or _compare(vocabulary, one["item"], other["item"])
+            from_left = -(order >> 63)  # by arithmetic, since a branch would be unforeseeable
+            taken = right + (left - right) * from_left
+            merged[np.uint64(left + right - middle)] = runs[np.uint64(taken)]
             left, right = left + from_left, right + 1 - from_left
+        rest = left if left < middle else right
+        for place in range(left + right - middle, end):
+            merged[np.uint64(place)], rest = runs[np.uint64(rest)], rest + 1
 
 
 @inline

@@ -18,8 +18,8 @@ from streamjobs.mining.native.jit import (
     Int64s,
     Records,
     direct,
-    inline,
     leaf_kernel,
+    spliced,
 )
 from streamjobs.mining.native.repeats import UNCOUNTED
 from streamjobs.mining.store.line_values import enter_values
@@ -34,6 +34,7 @@ from streamjobs.mining.store.vocabulary import (
 )
 
 MAX_ITEMS_HELD = 2**30
+_SHORT_LOG = 2**15  # may double, or a window of a few batches would move at nearly every slide
 
 
 class IdRows(NamedTuple):
@@ -193,7 +194,8 @@ class WindowLog:
         if written + 1 == len(ends) or ends.item(written) + items > len(self.rows.items):
             self._compact(written, len(batch) - done, int(batch[done:].lengths().sum()))
         else:
-            self.vocabulary = renewed(self.vocabulary, items, 3 * row.encoded_bytes)
+            likely = min(len(self.vocabulary.entries), len(batch) - done)  # in a large first batch
+            self.vocabulary = renewed(self.vocabulary, max(items, likely), 3 * row.encoded_bytes)
 
     def _compact(self, written: int, more_rows: int, more_items: int) -> None:
         """Move the rows that still matter to the start of a new log."""
@@ -216,7 +218,8 @@ class WindowLog:
 
 
 def _padded(numbers: NDArray[Any], more: int) -> NDArray[Any]:
-    roomy = np.empty(len(numbers) + len(numbers) // 4 + more + 256, numbers.dtype)
+    spare = max(len(numbers) // 4, min(len(numbers), 3 * more, _SHORT_LOG))
+    roomy = np.empty(len(numbers) + spare + more + 256, numbers.dtype)
     roomy[: len(numbers)] = numbers
     return roomy
 
@@ -233,7 +236,7 @@ def _intern(
     return done
 
 
-@inline
+@spliced
 def _intern_rows(
     vocabulary: Vocabulary, log: IdRows, base: int, data: Bytes, offsets: Int64s, done: int
 ) -> int:
