@@ -20,7 +20,7 @@ import structlog
 
 from streamjobs import metrics
 from streamjobs.alerts.alert import AlertChange
-from streamjobs.alerts.incident import Incident
+from streamjobs.alerts.incident import OpenAlert
 from streamjobs.config import AlertmanagerConfig
 
 TICK_S = 0.5
@@ -37,7 +37,7 @@ class Notice:
     alert: AlertChange
     added_s: float  # on the monotonic clock
     due_s: dict[int, float] = field(default_factory=dict)  # by replica, once that has accepted it
-    now: Incident | None = None  # as it stands, while it fires
+    now: OpenAlert | None = None  # as it stands, while it fires
 
 
 class Outbox:
@@ -45,7 +45,7 @@ class Outbox:
 
     def __init__(self) -> None:
         self._notices: dict[object, Notice] = {}
-        self.incidents: Mapping[str | None, Sequence[Incident]] = {}
+        self.open_alerts: Mapping[str | None, Sequence[OpenAlert]] = {}
 
     def add(self, key: str | None, alert: AlertChange) -> None:
         self._notices[key, alert.identity, alert.incident] = Notice(key, alert, time.monotonic())
@@ -60,7 +60,7 @@ class Outbox:
         }
         due = [each for each in self._notices.values() if each.due_s.get(replica, now_s) <= now_s]
         for notice in due:
-            firing = self.incidents.get(notice.key, ())
+            firing = self.open_alerts.get(notice.key, ())
             notice.now = next((each for each in firing if each.alert == notice.alert), None)
         return due
 
@@ -132,7 +132,7 @@ def attribute_labels(items: Sequence[str], taken: Container[str]) -> dict[str, s
     return labels
 
 
-def _annotations(alert: AlertChange, now: Incident | None) -> dict[str, str]:
+def _annotations(alert: AlertChange, now: OpenAlert | None) -> dict[str, str]:
     observed, expected, score = alert.observed, alert.expected, alert.score
     if now and now.points:
         observed, expected, score = now.points[-1].observed, now.points[-1].expected, now.score

@@ -110,7 +110,7 @@ class Publisher:
         for key, alert in alerts if self._config.alerts.alertmanager else ():
             self.outbox.add(key, alert)
         if self._config.alerts.alertmanager:
-            self.outbox.incidents = dict(self.windows.census.incidents)
+            self.outbox.open_alerts = dict(self.windows.census.open_alerts)
 
     def copy_window(self, key: Key) -> CommittedWindow | None:
         found = self.windows.window(key)

@@ -123,7 +123,7 @@ class RowKeeper:
 
     def _all(self, topic: RowTopic, key: Key, outputs: Mapping[str, Any]) -> Edits:
         if topic.output == "alerts":
-            return Edits([each.alert for each in self._windows.census.incidents.get(key, ())])
+            return Edits([each.alert for each in self._windows.census.open_alerts.get(key, ())])
         return Edits(outputs.get(topic.output, ()))
 
     def _records(self, topic: RowTopic, stamp: Stamp, made: Edits) -> list[Outgoing]:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from streamjobs.alerts import window_view
 from streamjobs.alerts.alert import AlertChange, Items, Point
 from streamjobs.alerts.evidence import NO_OUTCOME, Evidence, Question, Scene
-from streamjobs.alerts.incident import PAGE_SCORE, Blip, Echo, Incident, Norm, join
+from streamjobs.alerts.incident import PAGE_SCORE, Blip, Echo, Norm, OpenAlert, join
 from streamjobs.alerts.memory import DAY_MS, RECENT_BATCHES, Memory
 from streamjobs.alerts.naming import Finding
 from streamjobs.alerts.rules import AlertRules
@@ -63,7 +63,7 @@ class Detector:
     """One step of one key, whose memory, if it has one, already holds the step's batch."""
 
     def __init__(
-        self, rules: AlertRules, step: Step, memory: Memory | None, incidents: Sequence[Incident]
+        self, rules: AlertRules, step: Step, memory: Memory | None, open_alerts: Sequence[OpenAlert]
     ) -> None:
         self._rules, self._config, self._step = rules, rules.config, step
         self._scene = memory and Scene(rules, memory)
@@ -71,7 +71,7 @@ class Detector:
         watched = list(self._config.watched)
         ratios = window_view.ratios(step.miner(), watched) if watched else []
         self._ratios = dict(zip(watched, ratios, strict=True))
-        self.incidents = [replace(each) for each in incidents]  # others may be reading the old
+        self.open_alerts = [replace(each) for each in open_alerts]  # others may be reading the old
         self.next_look: int | None = None  # the batch that is due even if it is empty
 
     def run(self) -> list[AlertChange]:
@@ -79,33 +79,33 @@ class Detector:
         return [*self._resolve(), *self._fire_on_changes(), *self._fire_on_watches()]
 
     def _resolve(self) -> Iterator[AlertChange]:
-        step, old, self.incidents = self._step, self.incidents, []
-        for incident in old:
-            reading = self._read(incident)
-            incident.note(Point(step.time_ms, step.slide, *reading.newest), reading.score)
-            incident.calm_slides = incident.calm_slides + 1 if reading.is_calm else 0
+        step, old, self.open_alerts = self._step, self.open_alerts, []
+        for opened in old:
+            reading = self._read(opened)
+            opened.note(Point(step.time_ms, step.slide, *reading.newest), reading.score)
+            opened.calm_slides = opened.calm_slides + 1 if reading.is_calm else 0
             if reading.is_easing:
-                self._note_easing(incident)
-            if (reason := self._reason_to_end(incident)) is None:
-                self.incidents.append(incident)
+                self._note_easing(opened)
+            if (reason := self._reason_to_end(opened)) is None:
+                self.open_alerts.append(opened)
                 continue
             if reason == ACCEPTED and self._scene:
-                self._scene.memory.status.accepted.append(replace(incident, points=()))
+                self._scene.memory.status.accepted.append(replace(opened, points=()))
             elif reason == RECOVERED:
-                self._note_recovery(incident)
+                self._note_recovery(opened)
             figures = {name: getattr(reading, name) for name in ("observed", "expected", "score")}
-            figures |= self._shares(incident.alert.items)
-            course = incident.points
+            figures |= self._shares(opened.alert.items)
+            course = opened.points
             if not self._rules.period_ms:  # their times may be those of arrival, unlike a file's
                 course = tuple(point._replace(time_ms=None) for point in course)
-            yield replace(incident.alert, state="resolved", reason=reason, course=course, **figures)
+            yield replace(opened.alert, state="resolved", reason=reason, course=course, **figures)
 
-    def _note_easing(self, incident: Incident) -> None:
+    def _note_easing(self, opened: OpenAlert) -> None:
         """Against latest batches that are full of an alert, its end looks like a change."""
-        scene, alert = self._scene, incident.alert
-        if not scene or scene.seasons or incident.batch is None:
+        scene, alert = self._scene, opened.alert
+        if not scene or scene.seasons or opened.batch is None:
             return
-        lasted = scene.batch - incident.batch - incident.calm_slides
+        lasted = scene.batch - opened.batch - opened.calm_slides
         if lasted < FILLING_BATCHES:
             return
         until = scene.batch + min(lasted, RECENT_BATCHES // 2)
@@ -113,54 +113,54 @@ class Detector:
         others = [e for e in status.echoes if (e.kind, e.items) != (echo.kind, echo.items)]
         status.echoes = [*others, echo]
 
-    def _note_recovery(self, incident: Incident) -> None:
+    def _note_recovery(self, opened: OpenAlert) -> None:
         """What is left of an alert in the latest batches must not fire another."""
-        scene, alert = self._scene, incident.alert
-        if not scene or incident.batch is None:
+        scene, alert = self._scene, opened.alert
+        if not scene or opened.batch is None:
             return
         status = scene.memory.status
-        status.unwell[alert.kind] = scene.batch - incident.calm_slides
+        status.unwell[alert.kind] = scene.batch - opened.calm_slides
         if alert.kind != "rise":
             return
-        if sum(point.observed for point in incident.points_firing) >= ALIKE * alert.observed:
-            status.clumps = [each for each in status.clumps if each[0] != incident.batch]
+        if sum(point.observed for point in opened.points_firing) >= ALIKE * alert.observed:
+            status.clumps = [each for each in status.clumps if each[0] != opened.batch]
         elif self._rules.has_brief_batches:
             until = scene.batch + DAY_MS // (self._rules.period_ms or DAY_MS)
             blip = Blip(alert.items, alert.observed, until)
             status.blips = [*status.blips[1 - MAX_BLIPS :], blip]
 
-    def _reason_to_end(self, incident: Incident) -> str | None:
-        kind, scene = incident.alert.kind, self._scene
+    def _reason_to_end(self, opened: OpenAlert) -> str | None:
+        kind, scene = opened.alert.kind, self._scene
         if self._is_emptied and not self._rules.period_ms:
             return IDLE
         # An empty window has no further slides to wait for, unless something is still missing.
         patience = 1 if self._is_emptied and kind != "drop" else self._config.resolve_after
-        if incident.calm_slides >= patience:
-            return RECOVERED if self._is_wanted(incident) else UNWANTED
+        if opened.calm_slides >= patience:
+            return RECOVERED if self._is_wanted(opened) else UNWANTED
         if kind != "watch" and scene:
-            incident.batch = scene.batch if incident.batch is None else incident.batch
-            if not incident.calm_slides and scene.batch - incident.batch >= self._rules.patience:
+            opened.batch = scene.batch if opened.batch is None else opened.batch
+            if not opened.calm_slides and scene.batch - opened.batch >= self._rules.patience:
                 return ACCEPTED
         return None
 
-    def _is_wanted(self, incident: Incident) -> bool:
+    def _is_wanted(self, opened: OpenAlert) -> bool:
         return {
             "rise": self._config.rises,
             "drop": self._config.drops,
-            "outcome": incident.outcome in self._rules.outcomes,
-            "watch": incident.alert.items in self._ratios,
-        }[incident.alert.kind]
+            "outcome": opened.outcome in self._rules.outcomes,
+            "watch": opened.alert.items in self._ratios,
+        }[opened.alert.kind]
 
-    def _read(self, incident: Incident) -> _Reading:
-        alert = incident.alert
-        if not self._is_wanted(incident):
+    def _read(self, opened: OpenAlert) -> _Reading:
+        alert = opened.alert
+        if not self._is_wanted(opened):
             return _Reading(is_calm=True)
         if alert.kind == "watch":
             return self._read_watch(alert.items)
-        if incident.batch is None:  # the first release fired it, against the rest of its window
+        if opened.batch is None:  # the first release fired it, against the rest of its window
             share = max(alert.baseline.count, 1) / alert.baseline.transactions
-            incident.norm = Norm(share, 0.0, 1.0)
-        return self._judge(incident, self._weigh(incident, is_held=True))
+            opened.norm = Norm(share, 0.0, 1.0)
+        return self._judge(opened, self._weigh(opened, is_held=True))
 
     def _read_watch(self, items: Items) -> _Reading:
         ratio, limit = self._ratios[items], self._config.watched[items]
@@ -168,45 +168,48 @@ class Detector:
         figures = float(ratio) * weight, float(limit) * weight
         return _Reading(ratio < WATCH_RESOLVES_BELOW * limit, *figures, newest=figures)
 
-    def _weigh(self, incident: Incident, is_held: bool) -> Evidence:
+    def _weigh(self, opened: OpenAlert, is_held: bool) -> Evidence:
         assert self._scene
-        alert, outcome = incident.alert, incident.outcome
+        alert, outcome = opened.alert, opened.outcome
         asked = Question(alert.kind, self._rules.outcomes[outcome] if outcome else NO_OUTCOME)
-        held = incident if is_held else replace(incident, batch=None, norm=None)
+        held = opened if is_held else replace(opened, batch=None, norm=None)
         return self._scene.weigh(asked, as_sets([set_of(alert.items, outcome)]), held)
 
-    def _judge(self, incident: Incident, evidence: Evidence) -> _Reading:
-        observed, expected, score = (float(each[0, incident.span]) for each in evidence[:3])
+    def _judge(self, opened: OpenAlert, evidence: Evidence) -> _Reading:
+        observed, expected, score = (float(each[0, opened.span]) for each in evidence[:3])
         newest = float(evidence.observed[0, 0]), float(evidence.expected[0, 0])
-        is_calm = self._is_near(incident, observed, expected)
+        is_calm = self._is_near(opened, observed, expected)
         is_calm |= 0 < score < ORDINARY_SCORE and observed > 0
-        if incident.outcome and not self._is_emptied:
-            is_calm &= self._would_show(incident)
-        if self._rules.has_brief_batches and incident.alert.incident:
+        if opened.outcome and not self._is_emptied:
+            is_calm &= self._would_show(opened)
+        if self._rules.has_brief_batches and opened.alert.incident:
             is_calm &= bool(evidence.scores[0, 1] < self._rules.bar / 2)
-        gaps = [abs(point.observed - point.expected) for point in incident.points_firing]
+        gaps = [abs(point.observed - point.expected) for point in opened.points_firing]
         is_easing = is_calm or 2 * abs(newest[0] - newest[1]) * len(gaps) < sum(gaps)
         return _Reading(is_calm, observed, expected, score, newest, is_easing)
 
-    def _is_near(self, incident: Incident, observed: float, expected: float) -> bool:
+    def _is_near(self, opened: OpenAlert, observed: float, expected: float) -> bool:
         halfway = (1 + self._config.min_growth) / 2
         if observed and (observed - expected) ** 2 <= expected:  # within a standard deviation
             return True
-        if incident.alert.kind == "drop":  # where nothing is expected, nothing is no recovery
+        if opened.alert.kind == "drop":  # where nothing is expected, nothing is no recovery
             return observed > 0 and observed * halfway >= expected
         return observed <= halfway * expected
 
-    def _would_show(self, incident: Incident) -> bool:
+    def _would_show(self, opened: OpenAlert) -> bool:
         """Whether its key has the traffic for an outcome to be seen. A lull is no recovery."""
         assert self._scene
-        failures, traffic = incident.alert.observed, self._scene.traffic[incident.span]
-        return bool(failures * traffic >= min(failures / 2, TELLING_FAILURES) * incident.traffic)
+        failures, traffic = opened.alert.observed, self._scene.traffic[opened.span]
+        return bool(failures * traffic >= min(failures / 2, TELLING_FAILURES) * opened.traffic)
 
     def _fire_on_changes(self) -> Iterator[AlertChange]:
         scene, rules = self._scene, self._rules
         if not scene or (self._is_emptied and not rules.period_ms):
             return
-        status, firing = scene.memory.status, [e for e in self.incidents if e.alert.kind != "watch"]
+        status, firing = (
+            scene.memory.status,
+            [e for e in self.open_alerts if e.alert.kind != "watch"],
+        )
         status.echoes = [each for each in status.echoes if each.until >= scene.batch]
         status.blips = [each for each in status.blips if each.until >= scene.batch]
         status.accepted = [each for each in status.accepted if self._is_still_news(each)]
@@ -223,11 +226,11 @@ class Detector:
         if not found:
             return
         scores = [PAGE_SCORE if each.outcome else each.score for each in found]
-        status.group = group = join(status.group, self._step.name, scene.batch, scores)
+        status.incident = incident = join(status.incident, self._step.name, scene.batch, scores)
         for finding in found:
-            yield self._open(finding, scene, incident=group.name, severity=group.severity)
+            yield self._open(finding, scene, incident=incident.name, severity=incident.severity)
 
-    def _is_still_news(self, accepted: Incident) -> bool:
+    def _is_still_news(self, accepted: OpenAlert) -> bool:
         """An accepted change must not fire again while the baseline has yet to learn it."""
         assert self._scene and accepted.batch is not None
         if not self._is_wanted(accepted):
@@ -243,10 +246,10 @@ class Detector:
     def _open(self, finding: Finding, scene: Scene, **more: Any) -> AlertChange:
         fields = ("kind", "items", "score", "observed", "expected", "folded", "examples")
         alert = self._alert(**{name: getattr(finding, name) for name in fields}, **more)
-        incident = Incident(alert, 0, (), alert.score, scene.batch, finding.span, finding.norm)
-        incident.outcome, incident.traffic = finding.outcome, float(scene.traffic[finding.span])
+        opened = OpenAlert(alert, 0, (), alert.score, scene.batch, finding.span, finding.norm)
+        opened.outcome, opened.traffic = finding.outcome, float(scene.traffic[finding.span])
         evidence, step, period_ms = (
-            self._weigh(incident, is_held=True),
+            self._weigh(opened, is_held=True),
             self._step,
             self._rules.period_ms,
         )
@@ -256,15 +259,15 @@ class Detector:
             time_ms = None if age else step.time_ms
             if period_ms and step.time_ms is not None:
                 time_ms = step.time_ms - age * period_ms
-            incident.note(Point(time_ms, max(step.slide - age, 1), count, expected), alert.score)
-        self.incidents.append(incident)
+            opened.note(Point(time_ms, max(step.slide - age, 1), count, expected), alert.score)
+        self.open_alerts.append(opened)
         return alert
 
     def _fire_on_watches(self) -> Iterator[AlertChange]:
         step = self._step
         if step.window.batches < self._rules.warm_up:
             return
-        firing = {each.alert.items for each in self.incidents if each.alert.kind == "watch"}
+        firing = {each.alert.items for each in self.open_alerts if each.alert.kind == "watch"}
         for (items, limit), watch in zip(
             self._config.watched.items(), self._config.watch, strict=True
         ):
@@ -280,7 +283,7 @@ class Detector:
                     incident=f"{step.name}-watch-{watch.severity}",
                 )
                 point = Point(step.time_ms, step.slide, observed, expected)
-                self.incidents.append(Incident(alert, points=(point,)))
+                self.open_alerts.append(OpenAlert(alert, points=(point,)))
                 yield alert
 
     def _alert(self, items: Items, **fields: Any) -> AlertChange:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamjobs.alerts import clumps, lately
-from streamjobs.alerts.incident import Incident, Norm
+from streamjobs.alerts.incident import Norm, OpenAlert
 from streamjobs.alerts.memory import HOUR_MS, Memory
 from streamjobs.alerts.rules import VIGIL_MS, AlertRules
 from streamjobs.alerts.running import WIDTH, RunningCounts
@@ -91,12 +91,12 @@ class Scene:
         totals = self._totals(NO_SETS)[COUNT]
         return np.asarray(lately.during(totals, self.rules.spans)[0])
 
-    def weigh(self, asked: Question, sets: Int64s, firing: Incident | None = None) -> Evidence:
+    def weigh(self, asked: Question, sets: Int64s, firing: OpenAlert | None = None) -> Evidence:
         """A firing alert's set is held against what was known before it fired."""
         return self._weigh(asked, sets, firing, asked.kind == "outcome" and not firing)
 
     def _weigh(
-        self, asked: Question, sets: Int64s, firing: Incident | None, is_contrasted: bool
+        self, asked: Question, sets: Int64s, firing: OpenAlert | None, is_contrasted: bool
     ) -> Evidence:
         rules, spans = self.rules, self.rules.spans
         totals = self._totals(asked.without)
@@ -230,7 +230,7 @@ class Scene:
         asked: Question,
         sets: Int64s,
         traffic: Floats,
-        firing: Incident | None,
+        firing: OpenAlert | None,
     ) -> tuple[Floats, Floats]:
         spans, unknown_days = self.rules.spans, 0
         if firing and firing.batch is not None and self.rules.calendar:

@@ -13,14 +13,14 @@ PAGE_SCORE = 80.0
 
 
 class Norm(NamedTuple):
-    """What the latest batches said of a set when it fired, which its incident must not change."""
+    """What the latest batches said of a set when it fired, which the alert itself must not change."""
 
     share: float  # of all transactions or, for an outcome, of the set's own
     mean: float  # in a batch
     dispersion: float
 
 
-class Incident(Struct, array_like=True):
+class OpenAlert(Struct, array_like=True):
     """An alert that is firing. The first release stored only the first two fields."""
 
     alert: AlertChange  # as it fired
@@ -62,7 +62,7 @@ class Blip(Struct, array_like=True):
     until: int  # a batch
 
 
-class Group(Struct, array_like=True):
+class Incident(Struct, array_like=True):
     """The alerts that share an id and a severity."""
 
     name: str
@@ -70,13 +70,13 @@ class Group(Struct, array_like=True):
     scores: list[tuple[int, float]]  # by batch, of those that fired lately
 
 
-def join(latest: Group | None, name: str, batch: int, scores: Sequence[float]) -> Group:
-    """The group of a batch's new alerts: the latest, unless that is old or they make it a page."""
+def join(latest: Incident | None, name: str, batch: int, scores: Sequence[float]) -> Incident:
+    """That of a batch's new alerts: the latest, unless that is old or they make it a page."""
     lately = (
         [each for each in latest.scores if each[0] > batch - TOGETHER_BATCHES] if latest else []
     )
     all_scores = [*lately, (batch, sum(scores))]
     severity = "page" if sum(score for _, score in all_scores) >= PAGE_SCORE else "ticket"
     if latest and lately and latest.severity in ("page", severity):
-        return Group(latest.name, latest.severity, all_scores)
-    return Group(name, severity, all_scores)
+        return Incident(latest.name, latest.severity, all_scores)
+    return Incident(name, severity, all_scores)

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from streamjobs.alerts.clumps import Clumps
-from streamjobs.alerts.incident import Blip, Echo, Group, Incident
+from streamjobs.alerts.incident import Blip, Echo, Incident, OpenAlert
 from streamjobs.alerts.recent import RecentSteps
 from streamjobs.alerts.table import BLOCK_PAIRS, COUNT, NOISE, PAIRS, CountedTable, TableLimits
 from streamjobs.config import JobConfig
@@ -58,8 +58,8 @@ class Status(msgspec.Struct, array_like=True):
     heard: int  # the newest batch in which anything arrived
     folded: int  # the steps up to this one are in the slots
     top_scores: list[list[float]] = []  # of the latest steps
-    accepted: list[Incident] = []  # lasting changes, which have resolved
-    group: Group | None = None  # the latest
+    accepted: list[OpenAlert] = []  # lasting changes, which have resolved
+    incident: Incident | None = None  # the latest
     echoes: list[Echo] = []
     unwell: dict[str, int] = {}  # by kind: the last bad batch of an alert that has resolved
     clumps: Clumps = []

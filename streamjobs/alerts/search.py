@@ -8,7 +8,7 @@ from streamjobs.alerts import clumps, drift
 from streamjobs.alerts.alert import Items
 from streamjobs.alerts.codes import codes_of
 from streamjobs.alerts.evidence import NO_OUTCOME, Evidence, Question, Scene
-from streamjobs.alerts.incident import Incident
+from streamjobs.alerts.incident import OpenAlert
 from streamjobs.alerts.naming import Finding, name
 from streamjobs.alerts.sets import NO_SETS, as_sets
 from streamjobs.alerts.suspects import Suspects, suspects
@@ -31,7 +31,7 @@ class Inquiry:
     Those that then no longer pass are part of it: subsets, supersets and overlapping sets alike.
     """
 
-    def __init__(self, scene: Scene, known: Sequence[Incident]) -> None:
+    def __init__(self, scene: Scene, known: Sequence[OpenAlert]) -> None:
         self._scene, self._rules = scene, scene.rules
         self._known = [
             (each.alert.kind, each.outcome, set_of(each.alert.items, each.outcome))

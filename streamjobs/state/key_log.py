@@ -17,7 +17,7 @@ from msgspec import Struct, msgpack
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from streamjobs.alerts.incident import Incident
+from streamjobs.alerts.incident import OpenAlert
 from streamjobs.events import END_OF_TIME, NO_TIME, Events
 from streamjobs.mining.store.rows import Rows
 
@@ -76,7 +76,7 @@ class Cursor(Struct, array_like=True, gc=False):
     active_ms: int = NO_TIME  # when it was last heard of, unless it has fallen idle since
     is_full: bool = False  # its landmark window has reached the memory limit
     emptied_ms: int | None = None  # by the wall clock; None while it holds anything
-    incidents: tuple[Incident, ...] = ()
+    open_alerts: tuple[OpenAlert, ...] = ()
     look_ms: int = END_OF_TIME  # the end of the next interval that its alerts need, even if empty
 
     @property

@@ -11,7 +11,7 @@ from itertools import accumulate, pairwise
 import msgspec
 import numpy as np
 
-from streamjobs.alerts.incident import Incident
+from streamjobs.alerts.incident import OpenAlert
 from streamjobs.errors import InputError
 from streamjobs.events import Events, Key
 from streamjobs.mining.store.rows import Rows
@@ -38,7 +38,7 @@ class _Cursor(msgspec.Struct, array_like=True):
     waiting: int
     breaks: tuple[int, ...]
     active_ms: int
-    incidents: tuple[Incident, ...]
+    open_alerts: tuple[OpenAlert, ...]
 
 
 class _Segment(msgspec.Struct, array_like=True):
@@ -92,7 +92,7 @@ def _log(segments: list[_Segment], mined_with: settings.Settings) -> KeyLog:
     log.marks += marks_of(events).tobytes()
     cursor = log.cursor
     cursor.waiting, cursor.sizes = len(events), Sizes(old.transactions)
-    cursor.breaks, cursor.active_ms, cursor.incidents = old.breaks, old.active_ms, old.incidents
+    cursor.breaks, cursor.active_ms, cursor.open_alerts = old.breaks, old.active_ms, old.open_alerts
     if old.stamp.start_ms is not None and old.batches >= len(mined_with.model.schedule.weights):
         cursor.floor_ms = old.stamp.start_ms
     for start, stop in pairwise(accumulate(sizes, initial=0)):

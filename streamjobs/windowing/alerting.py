@@ -35,18 +35,18 @@ class Alerting:
         """The window has just taken in these events, which are one batch."""
         cursor = log.cursor
         memory = self._remember(key, log, window, events)
-        if not (memory or cursor.incidents or self._rules.config.watch):
+        if not (memory or cursor.open_alerts or self._rules.config.watch):
             cursor.look_ms = END_OF_TIME
             return []
         slide = cursor.slide + 1
         step = Step(
             window, miner, slide, cursor.end_ms, f"{self._job if key is None else key}-{slide}"
         )
-        detector = Detector(self._rules, step, memory, cursor.incidents)
+        detector = Detector(self._rules, step, memory, cursor.open_alerts)
         alerts = detector.run()
-        cursor.incidents, cursor.look_ms = tuple(detector.incidents), END_OF_TIME
+        cursor.open_alerts, cursor.look_ms = tuple(detector.open_alerts), END_OF_TIME
         if self._intervals and cursor.end_ms is not None:
-            if cursor.incidents:
+            if cursor.open_alerts:
                 cursor.look_ms = self._intervals.end_of(cursor.end_ms)
             elif detector.next_look is not None:
                 cursor.look_ms = self._intervals.start(detector.next_look + 1)
@@ -54,19 +54,19 @@ class Alerting:
 
     def _remember(self, key: Key, log: KeyLog, window: WindowSize, events: Events) -> Memory | None:
         cursor, intervals = log.cursor, self._intervals
-        if not (self._needs_memory or cursor.incidents):
+        if not (self._needs_memory or cursor.open_alerts):
             self._logs.forget_memory(key)
             return None
         memory = self._logs.edit_memory(key)
         newest = intervals.number((cursor.end_ms or 0) - 1) if intervals else 0
-        if memory and intervals and not cursor.incidents:
+        if memory and intervals and not cursor.open_alerts:
             silent_ms = (newest - memory.status.heard - 1) * intervals.length_ms
             if silent_ms > FORGOTTEN_AFTER_MS:
                 self._logs.forget_memory(key)
                 memory = None
         if memory is None:
             is_busy = key is None or window.transactions >= WORTH_REMEMBERING
-            return self._recall_window(key, log, newest) if is_busy or cursor.incidents else None
+            return self._recall_window(key, log, newest) if is_busy or cursor.open_alerts else None
         if intervals:
             events = events.where(events.times >= (cursor.start_ms or 0))
             self._add(memory, newest, events, intervals.number(events.times))

@@ -1,6 +1,6 @@
 """Totals over the keys of a partition, kept up as they slide so that none has to be read."""
 
-from streamjobs.alerts.incident import Incident
+from streamjobs.alerts.incident import OpenAlert
 from streamjobs.events import Key
 from streamjobs.state.key_log import NO_SIZES, Cursor, Sizes
 
@@ -11,11 +11,11 @@ class Census:
     def __init__(self) -> None:
         self.windows = self.transactions = self.frequent = self.closed = self.rules = 0
         self.listed: dict[Key, None] = {}  # some of the keys that have a window
-        self.incidents: dict[Key, tuple[Incident, ...]] = {}
+        self.open_alerts: dict[Key, tuple[OpenAlert, ...]] = {}
 
     @property
     def firing(self) -> int:
-        return sum(map(len, list(self.incidents.values())))
+        return sum(map(len, list(self.open_alerts.values())))
 
     def add(self, key: Key, cursor: Cursor, was: Sizes = NO_SIZES) -> None:
         """Count a key as it is now, in place of what it `was`."""
@@ -29,7 +29,7 @@ class Census:
                 self.listed.pop(key, None)
             elif len(self.listed) < KEYS_LISTED:
                 self.listed[key] = None
-        if cursor.incidents:
-            self.incidents[key] = cursor.incidents
-        elif self.incidents:
-            self.incidents.pop(key, None)
+        if cursor.open_alerts:
+            self.open_alerts[key] = cursor.open_alerts
+        elif self.open_alerts:
+            self.open_alerts.pop(key, None)

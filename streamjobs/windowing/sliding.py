@@ -8,6 +8,7 @@ from msgspec.structs import astuple
 
 from streamjobs.alerts.alert import AlertChange
 from streamjobs.config import JobConfig
+from streamjobs.errors import LimitError
 from streamjobs.events import END_OF_TIME, NO_EVENTS, Events, Key
 from streamjobs.mining.miner import Miner
 from streamjobs.mining.results import Result, Slide, WindowSize
@@ -82,8 +83,7 @@ class Sliding:
         else:
             miner.add(events.rows, events.counts)
         if self._config.window.landmark:
-            held_bytes = log.held_bytes + miner.held_bytes
-            log.cursor.is_full = held_bytes > self._config.window.max_memory_mb << 20
+            self._check_memory(log, miner)
 
         updated = time.perf_counter()
         slide = mined.result = with_best_few(miner.mine(), miner, self._suggestions)
@@ -143,7 +143,7 @@ class Sliding:
         """Mine the same window with the job's settings, in place of those that it had."""
         log.cursor.is_full = False
         if not self._alerting:
-            log.cursor.incidents, log.cursor.look_ms = (), END_OF_TIME
+            log.cursor.open_alerts, log.cursor.look_ms = (), END_OF_TIME
         if not log.cuts or old.mines_like(self._settings):
             self._batching.refit(log)
             return None
@@ -239,6 +239,16 @@ class Sliding:
         """Mines the window as it stands, so that the next changes are against that."""
         miner = Miner.of(settings.model, settings.criteria, settings.has_values)
         return HeldMiner(miner, fill(miner, log, self._batching).mine() if log.cuts else _NOTHING)
+
+    def _check_memory(self, log: KeyLog, miner: Miner) -> None:
+        """A full window takes no more. The only one stops the job, rather than refuse all input."""
+        limit_mb = self._config.window.max_memory_mb
+        log.cursor.is_full = log.held_bytes + miner.held_bytes > limit_mb << 20
+        if log.cursor.is_full and not self._config.input.key:
+            raise LimitError(
+                f"the landmark window has reached max_memory_mb = {limit_mb}; "
+                "raise it, or set reset_every"
+            )
 
 
 _NOTHING = Result(EMPTY, {})

@@ -94,7 +94,7 @@ class Windows:
         """Tell the wall clock, which forgets long-empty keys and brings snapshots round."""
         self._now_ms = now_ms
         for key in self._agenda.pop_emptied(now_ms - self._config.output.retention_ms):
-            if key in self.census.incidents:
+            if key in self.census.open_alerts:
                 self._agenda.emptied[key] = now_ms
             else:
                 self._logs.remove(key, self._writer)
@@ -168,13 +168,13 @@ class Windows:
         return self._sliding.standing(key, log) if log and log.cursor.slide else None
 
     def firing(self) -> Iterator[tuple[Key, AlertChange]]:
-        for key, incidents in self.census.incidents.items():
-            for incident in incidents:
-                yield key, incident.alert
+        for key, open_alerts in self.census.open_alerts.items():
+            for opened in open_alerts:
+                yield key, opened.alert
 
     def courses(self, key: Key) -> list[Course]:
         """How each of the key's firing alerts stands."""
-        return [incident.course for incident in self.census.incidents.get(key, ())]
+        return [opened.course for opened in self.census.open_alerts.get(key, ())]
 
     def _restore_keys(self, entries: Mapping[bytes, bytes]) -> dict[int, list[Key]]:
         """Returns the keys that hold anything, by the settings that they were mined with."""

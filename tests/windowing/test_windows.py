@@ -4,7 +4,7 @@ import pytest
 
 from streamjobs import Miner
 from streamjobs.config import DAY
-from streamjobs.errors import InputError, SettingsError
+from streamjobs.errors import InputError, LimitError, SettingsError
 from streamjobs.state.settings import FixedSettings
 from streamjobs.windowing.chunks import partition_of, route
 from streamjobs.windowing.windows import Windows
@@ -234,21 +234,17 @@ TINY_LANDMARK = {"landmark": True, "max_memory_mb": 1}
 SINGLE_ITEMS = {"min_support": 0.5, "max_length": 1}
 
 
-def filling(time):
+def filling(time, key=None):
     """One batch that is over a megabyte."""
-    return [Event([f"{row}{item:4000}" for item in range(40)], time) for row in range(4)]
+    return [Event([f"{row}{item:4000}" for item in range(40)], time, key) for row in range(4)]
 
 
-def test_a_full_global_landmark_window_sets_events_aside_until_its_limit_is_raised():
+def test_a_jobs_only_window_stops_it_when_full_with_nothing_lost():
     worker = Worker(job(batch={"size": 4}, window=TINY_LANDMARK, mining=SINGLE_ITEMS))
-    assert sizes(worker.feed(chunk(*filling(0)))) == [4]
-    assert worker.feed(baskets(*"abcd")) == []
-    assert [(why, event.items) for why, event in worker.refused] == [
-        ("window_full", item) for item in "abcd"
-    ]
+    with pytest.raises(LimitError, match="max_memory_mb"):
+        worker.feed(chunk(*filling(0)))
     worker.restart(job(batch={"size": 4}, window={"landmark": True}, mining=SINGLE_ITEMS))
-    worker.publish()
-    assert sizes(worker.feed(baskets(*"abcd"))) == [8]
+    assert sizes(worker.feed(chunk(*filling(0)))) == [4] and not worker.refused
 
 
 def test_a_full_overall_window_leaves_the_keys_their_events():
@@ -273,12 +269,14 @@ def test_a_full_overall_window_leaves_the_keys_their_events():
 def test_a_full_landmark_window_starts_over_with_all_the_events_of_the_next(
     batch, reset, refused, expected
 ):
-    worker = Worker(job(batch=batch, window=TINY_LANDMARK | reset, mining=SINGLE_ITEMS))
-    worker.feed(chunk(*filling(5), watermark=10))
+    worker = Worker(
+        job(input=KEYED, batch=batch, window=TINY_LANDMARK | reset, mining=SINGLE_ITEMS)
+    )
+    worker.feed(chunk(*filling(5, "x"), watermark=10))
     for time in (15, 30, 45):
-        worker.feed(chunk(*[Event("b", time)] * 4, watermark=time // 10 * 10 + 10))
+        worker.feed(chunk(*[Event("b", time, "x")] * 4, watermark=time // 10 * 10 + 10))
     assert [event.time for _, event in worker.refused for _ in range(event.count)] == refused
-    assert sizes(worker.records[None]) == expected
+    assert sizes(worker.records["x"]) == expected
 
 
 def test_a_full_keyed_landmark_window_takes_no_more_while_the_others_go_on():
