@@ -29,7 +29,7 @@ OPPOSITES = {"rise": "drop", "drop": "rise", "outcome": "drop"}
 POINTS_BEFORE = 15
 FILLING_BATCHES = 5  # a shorter alert leaves little of itself in the baseline
 MAX_BLIPS = 20
-TELLING_FAILURES = 10.0  # a calm batch shows recovery if the incident would have caused so many
+TELLING_FAILURES = 10.0  # a calm batch shows recovery if the trouble would have caused so many
 LEARNT_MS = 15 * DAY_MS  # by then a change is in most of the days of every median
 
 RECOVERED = "recovered"
@@ -206,10 +206,8 @@ class Detector:
         scene, rules = self._scene, self._rules
         if not scene or (self._is_emptied and not rules.period_ms):
             return
-        status, firing = (
-            scene.memory.status,
-            [e for e in self.open_alerts if e.alert.kind != "watch"],
-        )
+        status = scene.memory.status
+        firing = [each for each in self.open_alerts if each.alert.kind != "watch"]
         status.echoes = [each for each in status.echoes if each.until >= scene.batch]
         status.blips = [each for each in status.blips if each.until >= scene.batch]
         status.accepted = [each for each in status.accepted if self._is_still_news(each)]

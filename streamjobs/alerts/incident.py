@@ -13,7 +13,7 @@ PAGE_SCORE = 80.0
 
 
 class Norm(NamedTuple):
-    """What the latest batches said of a set when it fired, which the alert itself must not change."""
+    """What the latest batches said of a set when it fired, which its course must not change."""
 
     share: float  # of all transactions or, for an outcome, of the set's own
     mean: float  # in a batch

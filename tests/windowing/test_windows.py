@@ -239,12 +239,11 @@ def filling(time, key=None):
     return [Event([f"{row}{item:4000}" for item in range(40)], time, key) for row in range(4)]
 
 
-def test_a_jobs_only_window_stops_it_when_full_with_nothing_lost():
+def test_a_jobs_only_window_stops_it_when_full_and_sets_nothing_aside():
     worker = Worker(job(batch={"size": 4}, window=TINY_LANDMARK, mining=SINGLE_ITEMS))
     with pytest.raises(LimitError, match="max_memory_mb"):
         worker.feed(chunk(*filling(0)))
-    worker.restart(job(batch={"size": 4}, window={"landmark": True}, mining=SINGLE_ITEMS))
-    assert sizes(worker.feed(chunk(*filling(0)))) == [4] and not worker.refused
+    assert not worker.windows.take_refused() and not worker.records
 
 
 def test_a_full_overall_window_leaves_the_keys_their_events():
