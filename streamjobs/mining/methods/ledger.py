@@ -56,15 +56,17 @@ class Overflow(Exception):
 class Ledger:
     """The per-batch counts of a window's nearly frequent sets. It must see every slide."""
 
+    _counts: Records
+    _roomy: Records
+    _spare: int
+
     def __init__(self, window: WindowLog) -> None:
         self._window, self._vocabulary = window, window.vocabulary
         self._effort = Effort()
         self._stretches: list[Stretch] = []  # newest first
         self._appended = window.appended - len(window.batch_sizes)
         self._unfinished = 0  # batches
-        self._counts: Records = np.empty((0, 0), np.int32)  # by batch, newest first, and set
-        # They are mostly a view of this, after so many rows that are spare for newer batches.
-        self._roomy, self._spare = self._counts, 0
+        self._set_counts(np.empty((0, 0), np.int32))
         self._hold(NodeTable(np.empty(0, NODE), NO_INDICES))
 
     def slide(self, problem: Problem, capacity: int) -> dict[str, Itemsets]:
@@ -108,8 +110,8 @@ class Ledger:
             self._unfinished += self._stretches.pop(0).batches
         self._unfinished = min(max(self._unfinished, changed), batches)
         counted = self._count(self._sets, changed)
-        is_roomy = self._counts.base is self._roomy and self._roomy.dtype == counted.dtype
-        if is_roomy and 0 <= self._spare - new <= len(self._roomy) - batches:
+        is_roomy = 0 <= self._spare - new <= len(self._roomy) - batches
+        if is_roomy and self._roomy.dtype == counted.dtype:
             self._spare -= new
         else:
             self._spare = batches // _SPARE_SHARE
@@ -176,7 +178,7 @@ class Ledger:
             self._check_size()
         if len(self._sets.nodes) > known:
             entered = _only(self._sets, np.arange(known, len(self._sets.nodes)))
-            self._counts = np.hstack([self._counts, self._count(entered, len(self._counts))])
+            self._set_counts(np.hstack([self._counts, self._count(entered, len(self._counts))]))
 
     def _check_size(self) -> None:
         """Every output is a part of the ledger, and so within its bounds if the ledger is."""
@@ -190,8 +192,12 @@ class Ledger:
 
     def _keep(self, is_kept: ArrayLike) -> None:
         kept = np.flatnonzero(is_kept)
-        self._counts = self._counts.take(kept, axis=1)
+        self._set_counts(self._counts.take(kept, axis=1))
         self._hold(_only(self._sets, kept))
+
+    def _set_counts(self, counts: Records) -> None:
+        """By batch, newest first, and set. They lie in `_roomy`, after `_spare` free rows."""
+        self._counts, self._roomy, self._spare = counts, counts, 0
 
     def _hold(self, sets: NodeTable) -> None:
         self._sets, self._slots = sets, _slots(sets)

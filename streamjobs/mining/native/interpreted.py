@@ -36,6 +36,7 @@ def _fetch_add(words: Words, at: int, amount: int) -> int:
 
 INTRINSICS: dict[str, Any] = {
     "fetch_add": _fetch_add,
+    "touch": lambda array, at: None,
     "prefetch": lambda array, at: None,
     "load_word": lambda array, at: _words_at(array, at, 1)[0],
     "store_word": lambda array, at, word: _words_at(array, at, 1).fill(_signed(word)),

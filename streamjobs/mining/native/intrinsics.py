@@ -98,6 +98,18 @@ def _fetch_add(_: Any, array: Any, at: Any, amount: Any) -> Any:
     return _word(array, _word, _word), emit
 
 
+def _touch(_: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        held = context.make_array(signature.args[0])(context, builder, args[0])
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, args[1], held.nitems)
+        byte = builder.bitcast(builder.gep(held.data, [args[1]]), cgutils.voidptr_t)
+        # LLVM would turn adding 0 into a load, which gets no page.
+        builder.cmpxchg(byte, ir.IntType(8)(0), ir.IntType(8)(0), "monotonic")
+
+    return types.void(array, _word), emit
+
+
 def _prefetch(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
@@ -143,6 +155,7 @@ def _restore_gil(_: Any, state: Any) -> Any:
 release_gil, restore_gil = intrinsic(_release_gil), intrinsic(_restore_gil)
 # `fetch_add(words, at, amount)` adds to a word that threads share, and returns what it was.
 fetch_add = intrinsic(_fetch_add)
+touch = intrinsic(_touch)  # has the system provide the page of `array[at]`, and changes nothing
 prefetch = intrinsic(_prefetch)  # a hint that `array[at]` will soon be read
 load_word, store_word = _memory(_word, _WORD, 64)
 popcount = _unary(_word, _word, lambda builder, word: builder.ctpop(word))

@@ -110,7 +110,7 @@ def _enter(view: Projection, stack: Stack, level: Record, below: Record) -> None
         below["key"] += item_key(item)
 
 
-@spliced
+@inline
 def _is_within_earlier(
     view: Projection, stack: Stack, outermost: int, depth: int, own: Sparse, sampled: int
 ) -> bool:
@@ -133,7 +133,7 @@ def _is_within_earlier(
     return has_common_item(view.lower, own)
 
 
-@spliced
+@inline
 def _branch(view: Projection, goal: Goal, stack: Stack, depth: int, sampled: int) -> None:
     """Sort the later siblings into optional items, and children by rising support."""
     level, below = stack.levels[depth], stack.levels[depth + 1]

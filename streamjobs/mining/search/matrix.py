@@ -5,13 +5,14 @@ mined on its own, from bitsets over just its transactions. The most common items
 would save nothing, share one bit matrix over the whole window.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 
 from streamjobs.mining.native import bitsets
-from streamjobs.mining.native.intrinsics import LANES
+from streamjobs.mining.native.intrinsics import LANES, leading_zeros
 from streamjobs.mining.native.jit import (
     Int32s,
     Int64s,
@@ -41,6 +42,7 @@ _SPARSE_SHARE, _MAXIMAL_COST_FACTOR = 0.25, 8
 _CELLS_A_SECTION = 50_000
 _CELLS_AN_ID = 4  # at least, in a section, since it has a count for every id
 _CELLS_WORTH_A_THREAD = 100_000
+_QUICKER_AS_BITS = 8  # is a cell, when no occurrences are listed
 
 
 class Shaping(NamedTuple):
@@ -86,13 +88,25 @@ def build(
     `word_cost` weighs the shared bit matrix against mining items alone; it never affects results.
     """
     cells, ids = rows.ends.item(-1) - rows.ends.item(0), len(vocabulary.entries) + 1
+    if cells > _CELLS_A_SECTION:
+        _keep_freed_memory()
     pieces = cells // max(_CELLS_A_SECTION, _CELLS_AN_ID * ids) or 1
     matrix, sections = _plan(vocabulary, rows, weights, counts, shaping, floor, word_cost, pieces)
     empty = matrix.occurrences, matrix.ranked, matrix.signatures, matrix.shared_bits
     call = rows, sections, matrix.ids, matrix.alone, matrix.roots, *empty, ids
-    team = min(threads.THREADS, pieces, 1 + cells // _CELLS_WORTH_A_THREAD)
+    work = cells if matrix.alone else cells // _QUICKER_AS_BITS
+    team = min(threads.THREADS, pieces, 1 + work // _CELLS_WORTH_A_THREAD)
     threads.run_together(fill, [call] * team)
     return matrix
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Spare each slide the page faults of getting its scratch from the system again.
+
+    The GNU C library keeps twice as much as the largest block that has been freed.
+    """
+    np.empty(16 << 20, np.uint8)
 
 
 @direct
@@ -134,8 +148,9 @@ def _plan(
     roots = len(ids)
     if len(shaping.required):
         alone = roots = required
-    size, listed = (size * (alone > 0) + CELLS_A_VECTOR + 1) & -2, len(weights) * (alone > 0)
-    # One block, which the allocator keeps for the next slide. Several it gives back to the system.
+    size, listed = size * (alone > 0) + CELLS_A_VECTOR, len(weights) * (alone > 0)
+    # One block of a round size, so that the next slide's most likely takes its place in memory.
+    size = (size | (1 << 61 - leading_zeros(size)) - 1) + 1
     block = np.empty(5 * size, np.int32)
     signatures, by_cell = block[: 2 * size].view(np.int64), block[2 * size :]
     shared_bits = bitsets.new_words((roots - alone) * len(layout.weights))

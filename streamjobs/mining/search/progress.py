@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from streamjobs.mining.native.intrinsics import LANES, fetch_add
+from streamjobs.mining.native.intrinsics import LANES, fetch_add, touch
 from streamjobs.mining.native.jit import Int32s, Int64s, Records, inline, subroutine
 from streamjobs.mining.search.node_table import NEVER, UNUSED, NodeTable
 
 CELLS_PER_NODE = 16  # of the room that a search is given
 CELLS_A_VECTOR = 2 * LANES
+HUGE_PAGE = 1 << 21  # bytes; a large table starts on one
 
 DONE, PAUSED, TABLE_FULL, SCRATCH_FULL, WORTH_MERGING = range(5)  # why a search returns
 NODES, CELLS, ROOTS = range(3)  # the places of `Progress.drawn`
@@ -80,19 +81,23 @@ def make_room(progress: Progress, length: int) -> bool:
         return True
     block = min(max(len(nodes) >> 6, _FEWEST_IN_BLOCK), _MOST_IN_BLOCK)
     if cursor["nodes"] == cursor["nodes_end"]:
-        cursor["nodes"], cursor["nodes_end"] = _draw(progress, NODES, block, len(nodes))
+        cursor["nodes"], cursor["nodes_end"] = _draw(progress, NODES, block, nodes)
     if cursor["cells"] + cells > cursor["cells_end"]:
         wanted = max(block * CELLS_PER_NODE // cells, 1) * cells
-        cursor["cells"], cursor["cells_end"] = _draw(progress, CELLS, wanted, len(items))
+        cursor["cells"], cursor["cells_end"] = _draw(progress, CELLS, wanted, items)
     return bool(
         cursor["nodes"] < cursor["nodes_end"] and cursor["cells"] + cells <= cursor["cells_end"]
     )
 
 
 @inline
-def _draw(progress: Progress, counter: int, wanted: int, capacity: int) -> tuple[int, int]:
-    start = fetch_add(progress.drawn, counter, wanted)
-    return min(start, capacity), min(start + wanted, capacity)
+def _draw(progress: Progress, counter: int, wanted: int, array: Records) -> tuple[int, int]:
+    """One thread gets the next huge page early. All that met there would each clear one."""
+    start, page = fetch_add(progress.drawn, counter, wanted), HUGE_PAGE // array.itemsize
+    ahead = start + wanted + page // 2
+    if ahead < len(array) and ahead * array.itemsize % HUGE_PAGE < wanted * array.itemsize:
+        touch(array, ahead)
+    return min(start, len(array)), min(start + wanted, len(array))
 
 
 @inline

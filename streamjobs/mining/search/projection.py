@@ -23,7 +23,7 @@ from streamjobs.mining.search.progress import CELLS_A_VECTOR, CELLS_PER_NODE, NO
 from streamjobs.mining.search.stack import Projection
 
 _BOTH_HALVES = np.int64(2**32 + 1)  # times a 32-bit number, fills a word with it
-_AHEAD = 20  # occurrences, whose transactions lie all over memory
+_AHEAD = 12  # occurrences, whose transactions lie all over memory
 _MOST_WORDS_A_CELL = 16  # of a crosswise projection, which keeps its size within the window's
 
 
@@ -169,11 +169,7 @@ def _gather(
     rests, transactions = matrix.occurrences.rests, matrix.occurrences.transactions
     for place in range(np.uint32(first), np.uint32(last)):
         transaction = np.uint32(transactions[place])
-        ahead = np.uint32(min(place + _AHEAD, last - 1))
-        intrinsics.prefetch(matrix.occurrences.signatures, place)
-        intrinsics.prefetch(ends, transactions[ahead])
-        intrinsics.prefetch(ranks, rests[ahead])
-        intrinsics.prefetch(ranks, rests[ahead] + CELLS_A_VECTOR - 1)
+        intrinsics.prefetch(ranks, rests[min(place + _AHEAD, last - 1)])
         start = ends[transaction] if is_lower else rests[place]
         end = rests[place] - 1 if is_lower else ends[np.uint32(transaction + 1)]
         if cells + end - start + CELLS_A_VECTOR > len(space.gathered):
@@ -220,7 +216,7 @@ def _list_partners(
     return listed, met
 
 
-@spliced
+@inline
 def _fill_partners(matrix: Matrix, view: Projection, space: Workspace, cells: int) -> None:
     """Set the ids and the bits of every row but the root."""
     gathered, positions, row_of = space.gathered, space.positions, space.row_of

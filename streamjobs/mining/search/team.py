@@ -27,6 +27,7 @@ from streamjobs.mining.search.progress import (
     CELLS_PER_NODE,
     CURSOR,
     DONE,
+    HUGE_PAGE,
     NODES,
     ROOTS,
     SCRATCH_FULL,
@@ -39,7 +40,6 @@ from streamjobs.mining.search.threads import run_together
 _WORK_WORTH_A_THREAD = 6_000_000
 _COSTS = Costs()
 _LARGE_CELLS = 1 << 22  # of a table that will fill enough of its huge pages to repay them
-_HUGE_PAGE = 1 << 21  # bytes
 
 _TOO_LARGE = "the result is too large to hold; lower max_itemsets or set max_length"
 
@@ -182,5 +182,5 @@ def _table_for(nodes: int, cells: int) -> NodeTable:
 def _on_huge_pages(length: int, dtype: np.dtype[Any]) -> Records:
     """NumPy asks for them, but what comes before the first boundary would get small ones."""
     size = length * dtype.itemsize
-    roomy = np.empty(size + _HUGE_PAGE, np.uint8)
-    return roomy[-roomy.ctypes.data % _HUGE_PAGE :][:size].view(dtype)
+    roomy = np.empty(size + HUGE_PAGE, np.uint8)
+    return roomy[-roomy.ctypes.data % HUGE_PAGE :][:size].view(dtype)
