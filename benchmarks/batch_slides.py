@@ -45,7 +45,7 @@ class Workload(NamedTuple):
         return Miner(weights=self.weights, min_support=self.min_support)
 
 
-TABLE_A = [
+WORKLOADS = [
     Workload("groceries", 3, 1000, 0.005),
     Workload("retail", 10, 1000, 0.002),
     Workload("retail", 50, 1000, 0.002),
@@ -157,7 +157,7 @@ def peak_megabytes(workload):
     return report.megabytes_added(run)
 
 
-def print_table(title, workloads, row_target, mean_target, apart):
+def print_table(title, workloads, apart):
     columns = [
         column
         for own in ("push", "whole slide", "in JSON")
@@ -177,12 +177,12 @@ def print_table(title, workloads, row_target, mean_target, apart):
             *[
                 cell
                 for own, peer in pairs
-                for cell in (1000 * own, 1000 * peer, report.ratio(peer / own, row_target))
+                for cell in (1000 * own, 1000 * peer, report.ratio(peer / own))
             ],
             report.in_new_process(peak_megabytes, workload),
         )
     means = map(geometric_mean, zip(*ratios, strict=True))
-    cells = [cell for mean in means for cell in ("", "", report.ratio(mean, mean_target))]
+    cells = [cell for mean in means for cell in ("", "", report.ratio(mean))]
     report.row("geometric mean", "", "", "", *cells, "")
 
 
@@ -196,9 +196,9 @@ def main():
         folder = {"NUMBA_CACHE_DIR": f"{cache_folder()}-avx2"}
         os.execve(sys.executable, sys.orig_argv, os.environ | AVX2 | folder)
     warm_up()
-    print_table("A. Batch slides" + " with AVX2 kernels" * avx2, TABLE_A, 5, 15, apart)
+    print_table("Batch slides" + " with AVX2 kernels" * avx2, WORKLOADS, apart)
     if not avx2:
-        print_table("Other batch slides", OTHER, 2, 2, apart)
+        print_table("Other batch slides", OTHER, apart)
 
 
 if __name__ == "__main__":

@@ -110,7 +110,7 @@ def whole_process(count):
             theirs = run(folder, "benchmarks.pandas_pyfim", path, min_count, emit)
             if found != printed_sets(folder):
                 raise SystemExit("the results differ from pyfim's")
-            report.row(min_count, emit, ours, theirs, report.ratio(theirs / ours, 5))
+            report.row(min_count, emit, ours, theirs, report.ratio(theirs / ours))
 
 
 if __name__ == "__main__":

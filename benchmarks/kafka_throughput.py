@@ -36,19 +36,19 @@ def throughput(new_job, count):
     report.heading(f"Through Kafka: {datasets.label('retail')}", "workload", *columns, *theirs)
     few = count // 5  # the slow baselines get a fifth, in which their window is cheaper to mine
     for workload, baselines in {
-        Workload(20, 2000, 0.002): [(hand_written_loop, few, 10), (plain_faust, few, 20)],
-        Workload(5, 20_000, 0.05): [(bare_consume, count, 3)],
-        Workload(5, 200, 0.05, keys=1000): [(hand_written_loop, count, 2)],
+        Workload(20, 2000, 0.002): [(hand_written_loop, few), (plain_faust, few)],
+        Workload(5, 20_000, 0.05): [(bare_consume, count)],
+        Workload(5, 200, 0.05, keys=1000): [(hand_written_loop, count)],
     }.items():
         with new_job(workload) as job:
             send(job, _messages(workload), count)
             wall_s, cpu_s, peak_mb = time_worker(job, count)
             _check_a_last_slide(job, workload, count)
             ours = str(workload), 1 / wall_s, cpu_s * 1e6, peak_mb
-            for baseline, its_count, target in baselines:
+            for baseline, its_count in baselines:
                 arguments = job.tables["kafka"]["bootstrap.servers"], job.input, workload, its_count
                 its_wall_s, its_cpu_s = report.in_new_process(baseline, *arguments)
-                result = report.ratio(its_wall_s / wall_s, target)
+                result = report.ratio(its_wall_s / wall_s)
                 if baseline is bare_consume:
                     result = f"{cpu_s / its_cpu_s:.2f}× its CPU"
                 name = baseline.__name__.replace("_", " ")
@@ -65,7 +65,7 @@ def partitions(new_job, count):
             send(job, _messages(workload), count)
             wall_s, cpu_s, peak_mb = time_worker(job, count)
             _check_a_last_slide(job, workload, count)
-        result = report.ratio(walls_s[0] / wall_s, 0.8) if walls_s else ""
+        result = report.ratio(walls_s[0] / wall_s) if walls_s else ""
         report.row(number, 1 / wall_s, cpu_s * 1e6, peak_mb, result)
         walls_s.append(wall_s)
 

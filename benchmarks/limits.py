@@ -42,7 +42,7 @@ def query():
         with collector_off():
             own = min(timed(ask)[0] for _ in range(RUNS))
             peer = min(min(window.counting_seconds(output)) for _ in range(RUNS))
-        report.row(output, 1000 * own, 1000 * peer, report.ratio(peer / own, 5))
+        report.row(output, 1000 * own, 1000 * peer, report.ratio(peer / own))
 
 
 def slide_cost(batches):

@@ -46,7 +46,7 @@ def measure(new_job, keys, min_support, interleaved):
         restart_s, restart_mb = worker.cpu_seconds(), worker.peak_mb()
         worker.stop()
         order = "in turn" if interleaved else "together"
-        speeds = 1 / wall_s, 1 / loop_s, report.ratio(loop_s / wall_s, 2)
+        speeds = 1 / wall_s, 1 / loop_s, report.ratio(loop_s / wall_s)
         query_ms = _query_ms(job, workload)
         report.row(keys, order, min_support, *speeds, max(peak_mb, restart_mb), restart_s, query_ms)
 

@@ -32,7 +32,6 @@ WINDOWS = {
     "BMS-WebView-1": (10, 2000),
     "kosarak": (10, 1000),
 }
-LEAST_RATIOS = {"online_retail": 1.05}
 SLIDING, BASKETS_A_SECOND, REQUESTS = Workload(100, 1000, 0.002), 2000, 5000
 
 
@@ -109,7 +108,7 @@ def show_hit_rates():
             ratios = (float(rates[0] / rates[1:].max()) for rates in (one, some))
             report.row(
                 *(datasets.label(name), window, length, carts, *(f"{rate:.1%}" for rate in one)),
-                *(report.ratio(ratio, LEAST_RATIOS.get(name, 1)) for ratio in ratios),
+                *map(report.ratio, ratios),
             )
 
 

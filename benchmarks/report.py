@@ -15,8 +15,8 @@ def row(*cells):
     print("| " + " | ".join(map(_text, cells)) + " |", flush=True)
 
 
-def ratio(value, target):
-    return f"{_text(value)}×" + ("" if value >= target else f" (under {target}×)")
+def ratio(value):
+    return f"{_text(value)}×"
 
 
 def _text(cell):

@@ -5,13 +5,12 @@ from statistics import geometric_mean
 import fim
 
 from benchmarks import datasets, report
-from benchmarks.batch_slides import TABLE_A
+from benchmarks.batch_slides import WORKLOADS
 from benchmarks.peer import PeerWindow, collector_off, timed
 from streamjobs import Miner
 
 CONFIDENCE_PERCENT = 50
 REPEATS = 5
-TARGET = 2
 
 
 def measure(workload):
@@ -49,10 +48,10 @@ def main(workloads):
             datasets.label(workload.data),
             f"{workload.batches} × {workload.size:,}",
             *(workload.min_support, rules, 1000 * own, 1000 * packed, 1000 * peer),
-            report.ratio(ratios[-1], TARGET),
+            report.ratio(ratios[-1]),
         )
-    report.row("geometric mean", *[""] * 6, report.ratio(geometric_mean(ratios), TARGET))
+    report.row("geometric mean", *[""] * 6, report.ratio(geometric_mean(ratios)))
 
 
 if __name__ == "__main__":
-    main(TABLE_A)
+    main(WORKLOADS)

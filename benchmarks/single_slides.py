@@ -15,17 +15,16 @@ class Workload(NamedTuple):
     data: str
     window: int
     min_support: float
-    target: int | None  # twice the speed of the best stream miner, if known, as a ratio to pyfim
 
 
-TABLE_B = [
-    Workload("retail", 1000, 0, 270),
-    Workload("kosarak", 1000, 0, None),
-    Workload("retail", 10_000, 0, 230),
-    Workload("BMS-WebView-1", 10_000, 0, 640),
-    Workload("T10I4D100K", 10_000, 0, 410),
-    Workload("mushroom", 1000, 0, 13),
-    Workload("retail", 10_000, 0.01, 100),
+WORKLOADS = [
+    Workload("retail", 1000, 0),
+    Workload("kosarak", 1000, 0),
+    Workload("retail", 10_000, 0),
+    Workload("BMS-WebView-1", 10_000, 0),
+    Workload("T10I4D100K", 10_000, 0),
+    Workload("mushroom", 1000, 0),
+    Workload("retail", 10_000, 0.01),
 ]
 
 
@@ -67,15 +66,14 @@ def measure(workload):
 
 def main():
     settings = "data", "window", "support", "closed sets"
-    timings = "slide, ms", "pyfim, ms", "ratio", "target", "with objects, ms"
-    report.heading("B. One transaction a slide", *settings, *timings, "peak MB")
-    for workload in TABLE_B:
+    timings = "slide, ms", "pyfim, ms", "ratio", "with objects, ms"
+    report.heading("One transaction a slide", *settings, *timings, "peak MB")
+    for workload in WORKLOADS:
         sets, counted, listed, peer, megabytes = report.in_new_process(measure, workload)
         report.row(
             datasets.label(workload.data),
             *(workload.window, workload.min_support, sets, 1000 * counted, 1000 * peer),
-            report.ratio(peer / counted, workload.target or 0),
-            f"{workload.target}×" if workload.target else "",
+            report.ratio(peer / counted),
             *(1000 * listed, megabytes),
         )
 

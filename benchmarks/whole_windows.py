@@ -39,7 +39,7 @@ class Cell(NamedTuple):
         return miner.push(rows).outputs[emitted]
 
 
-TABLE_D = [
+WORKLOADS = [
     *[Cell("retail", "frequent", count) for count in (88, 8)],
     *[Cell("kosarak", "frequent", count) for count in (92, 45)],
     Cell("mushroom", "frequent", 812),
@@ -130,12 +130,12 @@ def print_table(title, cells, every_algorithm):
         ratios[cell.output].append((peer / one_thread, peer / all_threads))
         report.row(
             *(datasets.label(cell.data), cell.output, cell.count, sets, fastest, 1000 * peer),
-            *(1000 * reading, 1000 * one_thread, report.ratio(peer / one_thread, 1)),
-            *(1000 * all_threads, report.ratio(peer / all_threads, 2)),
+            *(1000 * reading, 1000 * one_thread, report.ratio(peer / one_thread)),
+            *(1000 * all_threads, report.ratio(peer / all_threads)),
         )
     for output, pairs in ratios.items():
         one_thread, all_threads = map(geometric_mean, zip(*pairs, strict=True))
-        means = report.ratio(one_thread, 1), "", report.ratio(all_threads, 3)
+        means = report.ratio(one_thread), "", report.ratio(all_threads)
         report.row("geometric mean", output, *[""] * 6, *means)
 
 
@@ -145,7 +145,7 @@ def main():
     parser.add_argument("--every-algorithm", action="store_true")
     options = parser.parse_args()
     warm_up()
-    for title, cells in (("D. A whole window", TABLE_D), ("Other whole windows", FURTHER)):
+    for title, cells in (("A whole window", WORKLOADS), ("Other whole windows", FURTHER)):
         if chosen := [cell for cell in cells if cell.name.startswith(tuple(options.names))]:
             print_table(title, chosen, options.every_algorithm)
 

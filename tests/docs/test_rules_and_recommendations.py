@@ -10,7 +10,7 @@ from math import inf
 
 import pytest
 
-from benchmarks.recommendations import LEAST_RATIOS, hit_rates
+from benchmarks.recommendations import hit_rates
 from tests.support.commands import invoke, printed
 from tests.support.inputs import EXAMPLES
 from tests.support.manual import blocks, commands, words
@@ -84,4 +84,4 @@ def test_flags_that_do_not_go_together_are_refused(arguments, cause):
 @pytest.mark.parametrize(("data", "every"), [("online_retail", 25), ("groceries", 1)])
 def test_suggestions_hit_more_often_than_the_usual_methods(data, every):
     for _, (own, *peers), _ in hit_rates(data, every).values():
-        assert own >= LEAST_RATIOS.get(data, 1) * max(peers)
+        assert own >= (1.05 if data == "online_retail" else 1) * max(peers)
