@@ -59,7 +59,7 @@ class Slider:
         outputs = outputs_of(itemsets, problem)
         if (closed := outputs.get("closed")) is not None:
             if closed.values is not None or self.closed.values is not None:
-                changes = _valued_changes(self.closed, closed)
+                changes = valued_changes(self.closed, closed)
             outputs["changes"] = changes or closed_changes(self.closed, closed)
             self.closed = closed
         elif self.closed:  # their ids may now be freed
@@ -159,7 +159,7 @@ def closed_changes(before: Itemsets, after: Itemsets) -> ClosedChanges:
     )
 
 
-def _valued_changes(before: Itemsets, after: Itemsets) -> ClosedChanges:
+def valued_changes(before: Itemsets, after: Itemsets) -> ClosedChanges:
     """A set is also updated if only its value differs, which shows when that is its count."""
     old, new = _published(before, copy=True), _published(after, copy=True)
     ids = len(after.reading.vocabulary.entries)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamjobs.mining.choice import _valued_changes, closed_changes
+from streamjobs.mining.choice import closed_changes, valued_changes
 from streamjobs.mining.methods.portions import Portions, SetPortions
 from streamjobs.mining.methods.union import Moment, Union
 from streamjobs.mining.native.jit import Int64s
@@ -105,7 +105,7 @@ class Together:
         fits = np.logical_and.reduce([each.fit() for each in (*old.values(), *new.values())])
         listed = self._listed(after, new)
         if "closed" in new:
-            compare = _valued_changes if self._has_values else closed_changes
+            compare = valued_changes if self._has_values else closed_changes
             changes = map(after.members.in_turn, compare(old["closed"].whole, new["closed"].whole))
             lists = (SetPortions(sets, after.members).listed() for sets in changes)
             listed["changes"] = list(map(ClosedChanges, *lists))

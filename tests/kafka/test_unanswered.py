@@ -4,11 +4,10 @@ import gc
 import signal
 import threading
 from contextlib import closing
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaException, Producer
 
 from streamjobs.kafka import topics, writer
 from streamjobs.kafka.clients import connect, new_consumer
@@ -18,7 +17,7 @@ from streamjobs.kafka.topics import Partition, log_ranges
 from streamjobs.kafka.transactions import Outcome, Outgoing
 from tests.support.jobs import eventually
 
-THREADS = Path("/proc/self/task")
+THREAD_NAMES = "transaction", "prod"
 
 
 @pytest.fixture(scope="module")
@@ -35,14 +34,12 @@ def job(cluster):
     return job
 
 
-def producer_threads():
-    """Python's for a transaction, and every thread that Python did not start."""
-    pythons = threading.enumerate()
-    others = {int(each.name) for each in THREADS.iterdir()} - {each.native_id for each in pythons}
-    return others | {each.native_id for each in pythons if each.name in ("transaction", "prod")}
+def producers_and_their_threads():
+    """A producer is destroyed in the thread that lets go of it, so those must end too."""
+    producers = {id(each) for each in gc.get_objects() if type(each) is Producer}
+    return producers | {each for each in threading.enumerate() if each.name in THREAD_NAMES}
 
 
-@pytest.mark.skipif(not THREADS.exists(), reason="it counts threads as on Linux")
 def test_a_call_that_hangs_in_librdkafka_leaves_no_thread_or_producer(job, monkeypatch):
     monkeypatch.setattr(writer, "REQUEST_TIMEOUT_S", 0.5)
     monkeypatch.setattr(writer, "PROD_INTERVAL_S", 0.5)
@@ -50,14 +47,14 @@ def test_a_call_that_hangs_in_librdkafka_leaves_no_thread_or_producer(job, monke
         group = consumer.consumer_group_metadata()
     limits = {"job.chunks": TopicLimits.of({})}
     outcome = Outcome(1, records=[Outgoing("job.chunks", None, b"chunk")])
-    before = producer_threads()
+    before = producers_and_their_threads()
     gc.disable()  # a worker collects seldom
     try:
         with pytest.raises(KafkaException, match="no answer in time"):
             writer.Writer(job, "job.0", limits).commit({Partition("in", 0): outcome}, group)
-        assert producer_threads() - before
+        assert producers_and_their_threads() - before
         writer.Writer(job, "job.0", limits)
-        eventually(lambda: not producer_threads() - before, 20)
+        eventually(lambda: not producers_and_their_threads() - before, 20)
     finally:
         gc.enable()
 
