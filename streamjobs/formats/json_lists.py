@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from math import copysign
 from typing import NamedTuple
 
 import msgspec
@@ -9,7 +10,16 @@ import numpy as np
 
 from streamjobs.mining.itemset import Itemset, Rule
 from streamjobs.mining.native.intrinsics import load_word, store_word
-from streamjobs.mining.native.jit import Bytes, Floats, Int32s, Int64s, inline, long_kernel
+from streamjobs.mining.native.jit import (
+    Bytes,
+    Floats,
+    Int32s,
+    Int64s,
+    direct,
+    inline,
+    kernel,
+    long_kernel,
+)
 from streamjobs.mining.native.messagepack import SLACK
 from streamjobs.mining.results import Itemsets, Packed, RuleList
 from streamjobs.mining.search.node_table import NodeTable
@@ -42,35 +52,51 @@ _ESCAPES = _Texts.of([_encode(chr(b))[1:-1] if b < 0x80 else bytes([b]) for b in
 
 def itemsets_as_json(itemsets: Itemsets) -> Packed:
     """Each set as the object of an output record, with a comma after it."""
-    floats = [itemsets.supports] + ([] if itemsets.values is None else [itemsets.values])
-    names = Itemset.__struct_fields__[: 2 + len(floats)]
-    every = np.arange(len(itemsets), dtype=np.int32)
-    return _as_json(itemsets, names, [every], itemsets.counts, np.stack(floats))
+    supports, values = itemsets.supports, itemsets.values
+    measures = supports[np.newaxis] if values is None else np.stack([supports, values])
+    every = np.arange(len(supports), dtype=np.int32)[np.newaxis]
+    return _as_json(itemsets, Itemset.__struct_fields__, every, every[0], measures)
 
 
 def rules_as_json(rules: RuleList) -> Packed:
     """As `itemsets_as_json`. An infinite conviction is null."""
-    sides = [rules.rows.antecedents, rules.rows.consequents]
-    counts = rules.table.nodes["count"][rules.rows.unions]
-    return _as_json(rules, Rule.__struct_fields__, sides, counts, rules.measures())
+    sides = np.stack([rules.rows.antecedents, rules.rows.consequents])
+    unions = np.ascontiguousarray(rules.rows.unions, np.int32)
+    return _as_json(rules, Rule.__struct_fields__, sides, unions, rules.measures())
 
 
 def _as_json(
     source: Itemsets | RuleList,
     names: tuple[str, ...],
-    sets: Sequence[Int32s],
-    counts: Int64s,
+    sets: Int32s,
+    counted: Int32s,
     measures: Floats,
 ) -> Packed:
-    """The fields are some sets, as rows of the source's table; a count; and rows of floats."""
-    wholes = np.empty((len(counts), 1 + len(measures)), np.int64)
-    is_whole = (
-        (measures == np.floor(measures)) & ~np.signbit(measures) & (measures < _EXPONENT_FROM)
-    )
-    wholes[:, 0], wholes[:, 1:] = counts, np.where(is_whole, measures, -1).T
-    others = _spelled(measures.T[~is_whole.T])
-    entries = source.reading.vocabulary, source.table, np.stack(sets, 1), wholes, others
-    return Packed(*_write(*entries, _labels(names), _ESCAPES))
+    """The fields are some sets, the count of another, and some floats.
+
+    Sets are rows of the source's table. Each array has a column for each entry.
+    """
+    table, labels = source.table, _labels(names[: len(sets) + 1 + len(measures)])
+    wholes, others = _numbers(table, counted, measures)
+    entries = source.reading.vocabulary, table, sets, wholes, _spelled(others)
+    return Packed(*_write(*entries, labels, _ESCAPES))
+
+
+@direct
+@kernel
+def _numbers(table: NodeTable, counted: Int32s, measures: Floats) -> tuple[Int64s, Floats]:
+    """A row for each entry with its count and its floats, -1 unless whole; and those others."""
+    wholes = np.empty((len(counted), 1 + len(measures)), np.int64)
+    others, found = np.empty(measures.size), 0
+    for entry, row in enumerate(counted):
+        wholes[entry, 0] = table.nodes[row]["count"]
+        for field in range(len(measures)):
+            number = others[found] = measures[field, entry]
+            is_plain = copysign(1, number) > 0 and number < _EXPONENT_FROM
+            is_whole = is_plain and number == int(number)
+            wholes[entry, 1 + field] = int(number) if is_whole else -1
+            found += not is_whole
+    return wholes, others[:found]
 
 
 @cache
@@ -87,6 +113,7 @@ def _spelled(floats: Floats) -> Bytes:
     return np.frombuffer(text, np.uint8)
 
 
+@direct
 @long_kernel
 def _write(
     vocabulary: Vocabulary,
@@ -97,8 +124,8 @@ def _write(
     labels: _Texts,
     escapes: _Texts,
 ) -> tuple[Bytes, Int64s]:
-    """`sets` and `wholes` have a row for each entry. A -1 stands for the next of `others`."""
-    (nodes, items), (entries, lists) = table, sets.shape
+    """In `wholes`, a -1 stands for the next of `others`."""
+    (nodes, items), (lists, entries) = table, sets.shape
     uses = np.zeros(len(vocabulary.entries), np.int64)
     for row in sets.ravel():
         for cell in range(nodes[row]["start"], nodes[row]["start"] + nodes[row]["length"]):
@@ -117,7 +144,7 @@ def _write(
     for entry in range(entries):
         at = offsets[entry]
         for field in range(lists):
-            at, node = _copy(labels, field, data, at), nodes[sets[entry, field]]
+            at, node = _copy(labels, field, data, at), nodes[sets[field, entry]]
             data[at], at = _OPEN, at + 1
             for cell in range(node["start"], node["start"] + node["length"]):
                 at = _copy(strings, items[cell], data, at)

@@ -31,7 +31,7 @@ from streamjobs.windowing.slides import KeyedSlide, KeyedSnapshot, Stamp
 
 FEW_SETS = 1000  # are likely to fit one record, which is tried first
 GROWTH_BYTES = 32  # covers the headers of the lists, and the growth of `part` and `parts`
-HANDFUL = 100  # of sets, which msgspec turns into JSON sooner than the kernel is called
+HANDFUL = 50  # of sets, which msgspec turns into JSON sooner than the kernel is called
 NOTHING = Packed(np.zeros(0, np.uint8), np.zeros(1, np.int64))
 
 
