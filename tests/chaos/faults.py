@@ -26,7 +26,7 @@ def all_faults(cluster):
         "a worker with other settings is refused": refused_start,
         "a producer flushes what it held back": lambda job: job.send_stragglers(),
         "restore after compaction": restore_after_compaction,
-        "add an input partition": lambda job: job.add_partition(),
+        "add an input partition": add_partition,
         "kill a leader broker": partial(kill_leader, cluster=cluster),
     }
     for stage in ("ingest", "mine"):
@@ -82,6 +82,11 @@ def refused_start(job):
     assert "input.key was" in worker.failure()
     job.workers.remove(worker)
     _top_up(job)
+
+
+def add_partition(job):
+    with _one_broker_fault:  # one that is catching up would deny the partition for seconds
+        job.add_partition()
 
 
 def restore_after_compaction(job):

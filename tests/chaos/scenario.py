@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 from collections import defaultdict
 from functools import partial
 
@@ -43,7 +44,7 @@ class Scenario(Job):
         self.partitions = 2 if keyed or timed else 1
         self._baskets = random.Random(self.rng.random())
         self._sent = []  # (partition, message), by serial number; None for an unusable one
-        self._stragglers_due, self._begun = 0, set()
+        self._stragglers_due, self._begun, self._undelivered = 0, set(), []
         self._feeding = threading.Lock()
         self._done = threading.Event()
         self._feeder = threading.Thread(target=self._feed, daemon=True)
@@ -72,6 +73,7 @@ class Scenario(Job):
                 self.partitions
             ):
                 pass
+            time.sleep(1)  # a producer drops records if the next broker that it asks is behind
 
     def finish(self):
         """Stops the stream and the workers. Returns how many slides were checked."""
@@ -81,6 +83,7 @@ class Scenario(Job):
         for partition in range(self.partitions if self.timed else 0):
             self.send([{"items": [], "store": KEYS[0], "at": closing_ms}], partition)
         self.send([])
+        assert not self._undelivered, "the suite's own producer lost input"
         self.catch_up()
         for worker in self.workers:
             worker.stop()
@@ -115,7 +118,12 @@ class Scenario(Job):
         partition, usable = rng.randrange(self.partitions), serial % 97 != 96
         self._begun.update([partition] * usable)
         self._sent.append((partition, message if usable else None))
-        self.send([message if usable else b"\xc1"], partition, flush=False, key=b"%d" % serial)
+        options = {"key": b"%d" % serial, "on_delivery": self._note_delivery}
+        self.send([message if usable else b"\xc1"], partition, flush=False, **options)
+
+    def _note_delivery(self, error, _):
+        if error:
+            self._undelivered.append(error)
 
     def _key(self, message):
         return message["store"] if self.keyed else None
