@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamjobs.mining.results import Result
-from streamjobs.mining.together import ManyRows, Placement
+from streamjobs.mining.together.many_windows import ManyRows, Placement
 from streamjobs.state.key_log import CUT, MARK, MARK_BYTES, Cut, KeyLog, events_of, pack_cut
 from streamjobs.windowing.batching import Batching, StackedLogs
 

@@ -12,7 +12,7 @@ from streamjobs.errors import LimitError
 from streamjobs.events import END_OF_TIME, NO_EVENTS, Events, Key
 from streamjobs.mining.miner import Miner
 from streamjobs.mining.results import Result, Slide, WindowSize
-from streamjobs.mining.together import Together
+from streamjobs.mining.together.many_windows import Together
 from streamjobs.state.key_log import NO_CUT, Cut, KeyLog, Sizes
 from streamjobs.state.key_store import KeyStore
 from streamjobs.state.settings import Settings

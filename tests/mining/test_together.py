@@ -7,11 +7,11 @@ import pytest
 from msgspec.structs import astuple
 
 from streamjobs import Miner
-from streamjobs.mining.methods import union
 from streamjobs.mining.recommending.best_few import BEST_FEW
 from streamjobs.mining.store.line_values import with_values
 from streamjobs.mining.store.rows import Rows
-from streamjobs.mining.together import ManyRows, Placement, Together
+from streamjobs.mining.together import union
+from streamjobs.mining.together.many_windows import ManyRows, Placement, Together
 from streamjobs.windowing.best_few import with_best_few
 from tests.support.streams import random_criteria, random_model, random_stream
 

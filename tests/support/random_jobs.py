@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from streamjobs.config import DAY
-from streamjobs.mining.methods import union
+from streamjobs.mining.together import union
 from streamjobs.state import key_store
 from streamjobs.windowing import crowd, miners, windows
 from streamjobs.windowing.source_clock import Peers, SourceClock, SourceTime

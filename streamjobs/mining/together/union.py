@@ -10,7 +10,6 @@ from itertools import pairwise
 import numpy as np
 
 from streamjobs.mining import rules
-from streamjobs.mining.methods.portions import Members, RulePortions, SetPortions
 from streamjobs.mining.native.jit import Int32s, Int64s
 from streamjobs.mining.native.repeats import UNCOUNTED
 from streamjobs.mining.problem import Terms
@@ -25,6 +24,7 @@ from streamjobs.mining.search.passes import Effort, SearchTask
 from streamjobs.mining.store.rows import Rows
 from streamjobs.mining.store.vocabulary import look_up
 from streamjobs.mining.store.window_log import IdRows, WindowLog
+from streamjobs.mining.together.portions import Members, RulePortions, SetPortions
 from streamjobs.mining.valuation import ValuedRows, value_sets
 
 SETS_A_WINDOW = 1000  # on average, past which the union is cut short

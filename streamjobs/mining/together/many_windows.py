@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamjobs.mining.choice import closed_changes, valued_changes
-from streamjobs.mining.methods.portions import Portions, SetPortions
-from streamjobs.mining.methods.union import Moment, Union
 from streamjobs.mining.native.jit import Int64s
 from streamjobs.mining.options import Criteria, WindowModel
 from streamjobs.mining.problem import Terms
@@ -19,6 +17,8 @@ from streamjobs.mining.results import ClosedChanges, Result, Slide
 from streamjobs.mining.search.depth_first import COUNTED_DEPTH
 from streamjobs.mining.store.rows import Rows
 from streamjobs.mining.store.window_log import WindowLog
+from streamjobs.mining.together.portions import Portions, SetPortions
+from streamjobs.mining.together.union import Moment, Union
 
 MAX_WEIGHTS = 512  # if they differ: each window's sizes are a row of that many numbers
 MAX_TOTAL = 2**48  # of one window's weight, so that a sum over many stays within 64 bits

@@ -1,0 +1,1 @@
+"""Mining many small windows as one."""
