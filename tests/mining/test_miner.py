@@ -4,16 +4,19 @@ import gc
 import gzip
 import io
 import os
+import shutil
 import subprocess
 import sys
 import tracemalloc
 from decimal import Decimal
+from pathlib import Path
 
 import fim
 import msgspec
 import numpy as np
 import pytest
 
+import streamjobs
 from streamjobs import Itemset, Miner
 from streamjobs.errors import InputError, LimitError, SettingsError
 from streamjobs.mining.search import matrix
@@ -296,6 +299,17 @@ def test_only_a_cold_compile_says_what_it_is_doing(tmp_path):
     cold, warm = (python(code, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
     assert "Compiling" in cold.stderr
     assert (warm.returncode, warm.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("subroutines", ["mining/native/bitsets.py", "alerts/codes.py"])
+def test_no_machine_code_outlives_a_change_to_a_subroutine(tmp_path, subroutines):
+    package = shutil.copytree(Path(streamjobs.__file__).parent, tmp_path / "streamjobs")
+    code = "from streamjobs.mining.native.jit import cache_folder; print(cache_folder())"
+    copy_first = {"PYTHONPATH": str(tmp_path), "PYTHONSAFEPATH": "1"}
+    before = python(code, **copy_first).stdout
+    with (package / subroutines).open("a") as source:
+        source.write("CHANGED = True\n")
+    assert python(code, **copy_first).stdout not in (before, "")
 
 
 def test_an_empty_transaction_shares_no_item_with_its_neighbour(monkeypatch):

@@ -24,6 +24,7 @@ Vector = Any  # `intrinsics.LANES` words in a register
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_KERNEL_PACKAGES = "mining", "alerts"  # those whose subroutines kernels in other files call
 
 
 def kernel(function: Function) -> Function:
@@ -98,9 +99,9 @@ def cache_folder() -> str:
 
     Numba notices a change only in a kernel's own file, not in the subroutines that it calls.
     """
-    sources = b"".join(
-        path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))
-    )
+    package = Path(__file__).parents[2]
+    paths = [path for name in _KERNEL_PACKAGES for path in sorted((package / name).rglob("*.py"))]
+    sources = b"".join(path.read_bytes() for path in paths)
     sources += b"checked" if numba.config.BOUNDSCHECK else b""
     root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("streamjobs")
     return str(Path(root, hashlib.sha256(sources).hexdigest()[:16]))
