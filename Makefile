@@ -15,7 +15,7 @@ test: lint ## Run lint, types and all tests
 	$(BIN)/pytest $(or $(ARGS),--numprocesses 3 --dist worksteal)
 
 kernels: setup ## Run the mining tests with every index checked, and a few with the JIT off
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/mining --seeds 5 -k "not memory"
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/mining tests/formats/test_json_lists.py --seeds 5 -k "not memory"
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/alerts tests/windowing -k "alerts or nothing_but_the_chunk_log"
 	NUMBA_DISABLE_JIT=1 $(BIN)/pytest $(INTERPRETED) --seeds 1
 

@@ -16,9 +16,11 @@ from streamjobs.mining.native.jit import (
     Int32s,
     Int64s,
     direct,
+    hot_loop,
     inline,
     kernel,
     long_kernel,
+    spliced,
 )
 from streamjobs.mining.native.messagepack import SLACK
 from streamjobs.mining.results import Itemsets, Packed, RuleList
@@ -28,6 +30,7 @@ from streamjobs.mining.store.vocabulary import Vocabulary, text_size
 _QUOTE, _COMMA, _OPEN, _CLOSE, _END, _ZERO = b'",[]}0'
 _POINT_ZERO = int.from_bytes(b".0", "little")
 _EXPONENT_FROM = 1e16  # a whole number below it is written as its digits and ".0"
+_POWERS_OF_TEN = 10 ** np.arange(1, 19)
 _MOST_A_NUMBER = 24  # bytes
 _FLOATS_A_STEP = 100_000  # bounds the Python objects that exist at once
 
@@ -35,15 +38,17 @@ _encode = msgspec.json.Encoder().encode
 
 
 class _Texts(NamedTuple):
-    """Text i is `data[bounds[i]:bounds[i + 1]]`. The data has slack, so words can be read."""
+    """Text i is `data[starts[i]:ends[i]]`. The data has slack, so words can be read."""
 
     data: Bytes
-    bounds: Int64s
+    starts: Int64s
+    ends: Int64s
 
     @classmethod
     def of(cls, texts: Sequence[bytes]) -> "_Texts":
         data = np.frombuffer(bytearray().join([*texts, bytes(SLACK)]), np.uint8)
-        return cls(data, np.cumsum([0, *map(len, texts)]))
+        bounds = np.cumsum([0, *map(len, texts)])
+        return cls(data, bounds[:-1], bounds[1:])
 
 
 # How each byte of UTF-8 is written within a string.
@@ -125,49 +130,89 @@ def _write(
     escapes: _Texts,
 ) -> tuple[Bytes, Int64s]:
     """In `wholes`, a -1 stands for the next of `others`."""
-    (nodes, items), (lists, entries) = table, sets.shape
-    uses = np.zeros(len(vocabulary.entries), np.int64)
-    for row in sets.ravel():
-        for cell in range(nodes[row]["start"], nodes[row]["start"] + nodes[row]["length"]):
-            uses[np.uint32(items[cell])] += 1
-    size = SLACK
-    for item in range(len(uses)):
-        size += (uses[item] > 0) * (6 * text_size(vocabulary.entries[item]["fingerprint"]) + 3)
-    strings = _Texts(np.empty(size, np.uint8), np.zeros(len(uses) + 1, np.int64))
-    size = entries * (labels.bounds[-1] + lists + _MOST_A_NUMBER * wholes.shape[1] + 2) + SLACK
-    for item in range(len(uses)):
-        at = strings.bounds[item]
-        end = _write_string(vocabulary, item, escapes, strings.data, at) if uses[item] else at
-        strings.bounds[item + 1], size = end, size + uses[item] * (end - at)
+    strings, size = _strings_in(vocabulary, table, sets.ravel(), escapes)
+    lists, entries = sets.shape
+    size += entries * (labels.ends[-1] + lists + _MOST_A_NUMBER * wholes.shape[1] + 2) + SLACK
+    data, offsets = np.empty(size, np.uint8), np.empty(entries + 1, np.int64)
+    _write_entries(table, sets, wholes, others, labels, strings, data, offsets)
+    return data[: offsets[-1]], offsets
 
-    data, offsets, other = np.empty(size, np.uint8), np.zeros(entries + 1, np.int64), 0
+
+@spliced
+def _strings_in(
+    vocabulary: Vocabulary, table: NodeTable, rows: Int32s, escapes: _Texts
+) -> tuple[_Texts, int]:
+    """By id, the JSON of the items in these sets; and the bytes that all their uses take."""
+    ids = len(vocabulary.entries)
+    uses, used, distinct = np.zeros(ids, np.int64), np.empty(ids, np.int32), 0
+    for row in rows:
+        node = table.nodes[np.uint32(row)]
+        for cell in range(np.uint32(node["start"]), np.uint32(node["start"] + node["length"])):
+            item = np.uint32(table.items[cell])
+            if not uses[item]:
+                used[distinct], distinct = item, distinct + 1
+            uses[item] += 1
+    room = SLACK
+    for item in used[:distinct]:
+        room += 6 * text_size(vocabulary.entries[item]["fingerprint"]) + 3
+    strings = _Texts(np.empty(room, np.uint8), np.empty(ids, np.int64), np.empty(ids, np.int64))
+    at = size = 0
+    for item in used[:distinct]:
+        end = _write_string(vocabulary, item, escapes, strings.data, at)
+        strings.starts[item], strings.ends[item] = at, end
+        at, size = end, size + uses[item] * (end - at)
+    return strings, size
+
+
+@hot_loop
+def _write_entries(
+    table: NodeTable,
+    sets: Int32s,
+    wholes: Int64s,
+    others: Bytes,
+    labels: _Texts,
+    strings: _Texts,
+    data: Bytes,
+    offsets: Int64s,
+) -> None:
+    lists, entries = sets.shape
+    at = other = offsets[0] = 0
     for entry in range(entries):
-        at = offsets[entry]
         for field in range(lists):
-            at, node = _copy(labels, field, data, at), nodes[sets[field, entry]]
-            data[at], at = _OPEN, at + 1
-            for cell in range(node["start"], node["start"] + node["length"]):
-                at = _copy(strings, items[cell], data, at)
-            data[at - 1] = _CLOSE
+            at, node = _copy(labels, field, data, at), table.nodes[np.uint32(sets[field, entry])]
+            at = _put(_OPEN, data, at)
+            for cell in range(np.uint32(node["start"]), np.uint32(node["start"] + node["length"])):
+                at = _copy(strings, table.items[cell], data, at)
+            _put(_CLOSE, data, at - 1)
         for field in range(wholes.shape[1]):
             at = _copy(labels, lists + field, data, at)
             if wholes[entry, field] >= 0:
                 at = _write_whole(wholes[entry, field], field > 0, data, at)
                 continue
-            while others[other] != _COMMA:
-                data[at], at, other = others[other], at + 1, other + 1
+            while others[np.uint64(other)] != _COMMA:
+                at, other = _put(others[np.uint64(other)], data, at), other + 1
             other += 1
-        data[at], data[at + 1], offsets[entry + 1] = _END, _COMMA, at + 2
-    return data[: offsets[-1]], offsets
+        at = offsets[entry + 1] = _put(_COMMA, data, _put(_END, data, at))
+
+
+@inline
+def _put(byte: int, data: Bytes, at: int) -> int:
+    data[np.uint64(at)] = byte
+    return at + 1
 
 
 @inline
 def _copy(texts: _Texts, index: int, data: Bytes, at: int) -> int:
     """Write one of the texts; return where it ends."""
-    start, end = texts.bounds[np.uint32(index)], texts.bounds[np.uint32(index + 1)]
-    for offset in range(0, end - start, 8):
+    start = texts.starts[np.uint32(index)]
+    size = int(texts.ends[np.uint32(index)] - start)
+    store_word(data, at, load_word(texts.data, start))
+    store_word(data, at + 8, load_word(texts.data, start + 8))
+    offset = 16  # few are longer, and a loop's end is hard to predict
+    while offset < size:
         store_word(data, at + offset, load_word(texts.data, start + offset))
-    return int(at + end - start)
+        offset += 8
+    return at + size
 
 
 @inline
@@ -186,10 +231,14 @@ def _write_string(vocabulary: Vocabulary, item: int, escapes: _Texts, data: Byte
 
 @inline
 def _write_whole(number: int, as_float: bool, data: Bytes, at: int) -> int:
-    end, rest = at + 1, number // 10
-    while rest:
-        end, rest = end + 1, rest // 10
+    rest, end = np.uint64(number), at + 1
+    for power in _POWERS_OF_TEN:
+        if number < power:
+            break
+        end += 1
     for place in range(end - 1, at - 1, -1):
-        data[place], number = _ZERO + number % 10, number // 10
+        tens = rest // np.uint64(10)
+        _put(_ZERO + int(rest - tens * np.uint64(10)), data, place)
+        rest = tens
     store_word(data, end, _POINT_ZERO)
     return end + 2 * as_float
