@@ -1,8 +1,9 @@
 """The one columnar batch: what messages and files become, and what windows are fed."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 from typing import Any, TypeVar
 
 import msgspec
@@ -125,7 +126,7 @@ NO_EVENTS = Events(Rows(np.zeros(0, np.uint8), np.zeros(1, np.int64)))
 
 def number(column: Sequence[Value]) -> tuple[list[Value], NDArray[np.unsignedinteger]]:
     """The distinct values in order of appearance, and each entry's index among them."""
-    distinct = list(dict.fromkeys(column))
-    indices = dict(zip(distinct, range(len(distinct)), strict=True))
-    narrowest = np.min_scalar_type(len(distinct))  # NumPy sorts up to 16 bits in linear time
-    return distinct, np.fromiter(map(indices.__getitem__, column), narrowest, len(column))
+    seen = defaultdict[Value, int](count().__next__)
+    indices = np.fromiter(map(seen.__getitem__, column), np.int64, len(column))
+    narrowest = np.min_scalar_type(len(seen))  # NumPy sorts up to 16 bits in linear time
+    return list(seen), indices.astype(narrowest)

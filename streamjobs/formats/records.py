@@ -62,7 +62,7 @@ class MessagePackLists:
         return itemsets.pack() if itemsets else NOTHING
 
     def whole(self, listed: Itemsets | RuleList) -> Any:
-        return Raw(_as_array(listed))
+        return Raw(listed.encode())
 
     def splice(self, packed: Packed, start: int, stop: int) -> bytes:
         body = packed.data.data[packed.offsets[start] : packed.offsets[stop]]
@@ -85,7 +85,7 @@ class JsonLists:
             return Raw(self.splice(self.pack(listed), 0, len(listed)))
         if isinstance(listed, Itemsets):
             return self._decode_itemsets(listed.encode())
-        return Raw(self.encode(msgspec.msgpack.decode(_as_array(listed))))
+        return Raw(self.encode(msgspec.msgpack.decode(listed.encode())))
 
     def splice(self, packed: Packed, start: int, stop: int) -> bytes:
         body = packed.data.data[packed.offsets[start] : packed.offsets[stop]]
@@ -136,20 +136,20 @@ class RecordEncoder:
         return _Frame(kafka_key(self._job, key), key, stamp.number, window)
 
     def _record(
-        self, kind: Any, frame: _Frame, sets: Any, part: int, parts: int, *fields: object
+        self, kind: Any, frame: _Frame, sets: Any, part: int, parts: int, fields: list[object]
     ) -> bytes:
         """A kernel has encoded the lists, so they go into the record's fields as raw bytes."""
-        threshold, truncated = (0.0, False) if sets is None else (sets.threshold, sets.truncated)
+        limits = (0.0, False) if sets is None else (sets.reading.threshold, sets.reading.truncated)
         header = VERSION, self._job, frame.key, frame.slide, part, parts, frame.window
-        return self._lists.encode(kind(*header, threshold, truncated, *fields))
+        return self._lists.encode(kind(*header, *limits, *fields))
 
     def _listing(
         self, output: Output, kind: Any, frame: _Frame, listed: Sequence[Any], *more: object
     ) -> list[Encoded]:
         """In one record if they fit, which spares a small slide the work of cutting."""
         if sum(map(len, listed)) <= FEW_SETS:
-            lists = map(self._lists.whole, listed)
-            whole = self._record(kind, frame, listed[0], 0, 1, *lists, *more)
+            fields = [*map(self._lists.whole, listed), *more]
+            whole = self._record(kind, frame, listed[0], 0, 1, fields)
             if len(whole) <= self._max_bytes:
                 return [Encoded(output, frame.kafka_key, whole)]
         return self._parts(output, kind, frame, listed, *more)
@@ -160,7 +160,7 @@ class RecordEncoder:
         """Lay the lists end to end, and give each part the next run of entries that fits."""
         splice = self._lists.splice
         lists = [*map(self._lists.pack, listed)]
-        bare = self._record(kind, frame, listed[0], 0, 1, *[()] * len(lists), *more)
+        bare = self._record(kind, frame, listed[0], 0, 1, [*[()] * len(lists), *more])
         cuts, parts = _cuts(lists, self._max_bytes - len(bare) - GROWTH_BYTES), []
         for part, (start, stop) in enumerate(pairwise(cuts)):
             runs = []
@@ -168,15 +168,9 @@ class RecordEncoder:
                 length = len(packed.offsets) - 1
                 runs.append(Raw(splice(packed, min(start, length), min(stop, length))))
                 start, stop = max(start - length, 0), max(stop - length, 0)
-            value = self._record(kind, frame, listed[0], part, len(cuts) - 1, *runs, *more)
+            value = self._record(kind, frame, listed[0], part, len(cuts) - 1, [*runs, *more])
             parts.append(Encoded(output, frame.kafka_key, value))
         return parts
-
-
-def _as_array(listed: Itemsets | RuleList) -> bytes:
-    if isinstance(listed, Itemsets):
-        return listed.encode()
-    return listed.pack().data.tobytes() if listed else b"\x90"
 
 
 def _cuts(lists: Sequence[Packed], room: int) -> list[int]:

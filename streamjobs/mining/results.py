@@ -44,6 +44,8 @@ class Reading(NamedTuple):
         return integers * self.numerator / self.denominator
 
 
+EMPTY_ARRAY = b"\x90"  # in MessagePack
+
 _NO_VALUES = np.empty(0)
 _decode_one = msgspec.msgpack.Decoder(Itemset).decode
 _decode_all = msgspec.msgpack.Decoder(list[Itemset]).decode
@@ -143,7 +145,7 @@ class Itemsets(Sequence[Itemset]):
 
     def encode(self) -> bytes:
         """All of `pack` as one MessagePack array."""
-        return self.pack().data.tobytes() if self._size else b"\x90"
+        return self.pack().data.tobytes() if self._size else EMPTY_ARRAY
 
     def as_rows(self) -> Rows:
         """The items alone, each set as a transaction."""
@@ -210,6 +212,10 @@ class RuleList(Sequence[Rule]):
         """Each rule as the MessagePack map of an output record."""
         rules = self.reading.vocabulary, self.table, self.rows, self.measures()
         return Packed(*pack_rules(*rules, infinity_as_nil, *RULE_LABELS))
+
+    def encode(self) -> bytes:
+        """All of `pack` as one MessagePack array."""
+        return self.pack().data.tobytes() if self else EMPTY_ARRAY
 
     def measures(self) -> Floats:
         """A row for each of `MEASURES`, and a column for each rule."""

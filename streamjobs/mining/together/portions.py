@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamjobs.mining.antecedents import MEASURES, RULE_LABELS, RuleRows, measure, pack_rules
 from streamjobs.mining.native.jit import Floats, Int32s, Int64s
 from streamjobs.mining.problem import Terms
-from streamjobs.mining.results import Itemsets, Packed, Reading, RuleList
+from streamjobs.mining.results import EMPTY_ARRAY, Itemsets, Packed, Reading, RuleList
 from streamjobs.mining.search.bounds import FEWEST_BYTES
 from streamjobs.mining.search.node_table import WHOLE, Nodes, NodeTable
 
@@ -97,7 +97,7 @@ class _OwnSets(Itemsets):
 
     def encode(self) -> bytes:
         if not (size := self._size):
-            return super().encode()
+            return EMPTY_ARRAY
         (data, offsets), start = self._portions.packed, self._start
         return _array_header(size) + data[offsets[start] : offsets[start + size]]  # type: ignore[no-any-return]
 
