@@ -20,15 +20,24 @@ from streamjobs.kafka.clients import REQUEST_TIMEOUT_S, BrokerError, Job, explai
 CHUNKS, STATE, DEAD_LETTERS = "chunks", "state", "dead-letters"
 INGEST, MINE = "ingest", "mine"
 START_OVER = "`streamjobs reset` starts it over"
-LEADER_ATTEMPTS, LEADER_WAIT_S = 4, 0.2  # a leader has usually been found by the last
+LEADER_ATTEMPTS, LEADER_WAIT_S = 6, 0.2  # a leader has usually been found by the last
 ASK_AGAIN_S = 0.05
 NEW_TOPIC_WAIT_S = 2  # for every broker to hear of a topic that has just been created
 MAX_COPY_BYTES = 64 << 20  # a dead letter or a chunk can be as large as an input message
 FRAMING_BYTES = 10_000  # around a value: a window's key, an order's id and the batch's own fields
 PIECE_BYTES = 900_000  # chunks and state entries are split to this size
 
-# A partition that has just been created, or has moved, is a moment without its leader.
-_NO_LEADER_YET = KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE
+# A partition that has just been created, has moved, or whose broker has restarted, is a moment
+# without a leader that is ready.
+_NO_LEADER_YET = {
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.REPLICA_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.KAFKA_STORAGE_ERROR,
+}
 
 Answer = TypeVar("Answer")
 
