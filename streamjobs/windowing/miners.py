@@ -38,6 +38,9 @@ class Miners:
 
     def keep(self, key: Key, mined: HeldMiner, log: KeyLog) -> None:
         self.drop(key)
+        # The removed sets would keep the arrays of the slide before, which are as large again.
+        outputs = {name: each for name, each in mined.result.outputs.items() if name != "changes"}
+        mined.result = Result(mined.result.window, outputs)
         if log.cuts and log.held_bytes >= LARGE_LOG_BYTES:
             self._large[key] = mined
         elif log.cuts:

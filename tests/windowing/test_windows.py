@@ -1,3 +1,4 @@
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -53,6 +54,15 @@ def test_a_key_that_has_been_empty_for_the_retention_is_forgotten():
     assert sum(name.startswith(b"key/") for name in worker.stored) == 7 + 7 + 1
     assert [each["slide"] for each in worker.records["weekly 0"][::2]] == [1, 2] * 5
     assert worker.records["daily"][-1]["slide"] == 60
+
+
+def test_a_key_does_not_hold_on_to_the_sets_that_its_last_slide_removed():
+    windows = Windows(job(input=KEYED, batch={"size": 2}, window={"batches": 1}))
+    windows.feed([baskets("ab", "ab", "cd", "cd", key="x")])
+    removed = [keyed.slide.changes.removed for keyed in windows.slides()][-1]
+    assert len(removed) == 1
+    held, removed = weakref.ref(removed), None
+    assert held() is None
 
 
 def test_key_idle_publishes_the_open_batch_and_then_the_removals():

@@ -43,8 +43,8 @@ class Vocabulary(NamedTuple):
 
 
 def new_vocabulary() -> Vocabulary:
-    # The random seed keeps chosen item names from piling up in one slot.
     """One with no items and no room, which the first batch makes."""
+    # The random seed keeps chosen item names from piling up in one slot.
     state = _new_state(seed=secrets.randbits(62) * 2 + 1, free_ids=0)
     return Vocabulary(np.zeros(0, ENTRY), np.zeros(1, np.int32), np.zeros(64, np.uint8), state)
 
@@ -81,8 +81,8 @@ def _new_state(seed: int, free_ids: int) -> Records:
 
 @inline
 def has_room(vocabulary: Vocabulary, items: int, encoded_bytes: int) -> bool:
-    # As text, an integer can take over twice the bytes.
     """Whether a row is sure to fit, even if all its items are new."""
+    # As text, an integer can take over twice the bytes.
     text_end = vocabulary.state[0]["text_end"] + 3 * encoded_bytes + messagepack.SLACK
     return bool(items <= vocabulary.state[0]["free_ids"] and text_end <= len(vocabulary.text))
 
