@@ -15,8 +15,7 @@ from streamjobs.config import JobConfig
 from streamjobs.events import Key
 from streamjobs.formats.row_codecs import RowCodec, avro_codec, connect_codec, id_in, json_codec
 from streamjobs.formats.rows import ROW_KINDS, Edits, RowKind, edits
-from streamjobs.kafka.row_topics import topic_id
-from streamjobs.kafka.topics import Partition, row_topics
+from streamjobs.kafka.topics import Partition, row_topics, topic_id
 from streamjobs.kafka.transactions import Outgoing
 from streamjobs.state.entries import StoredState, encode_versioned
 from streamjobs.windowing.slides import KeyedSlide, Stamp

@@ -7,7 +7,13 @@ from confluent_kafka.admin import OffsetSpec
 
 from streamjobs.kafka.clients import REQUEST_TIMEOUT_S, BrokerError, Job, connect, explained
 from streamjobs.kafka.scan import Scan
-from streamjobs.kafka.topics import Partition, log_offsets, partition_counts, qualified
+from streamjobs.kafka.topics import (
+    NEW_TOPIC_WAIT_S,
+    Partition,
+    log_offsets,
+    partition_counts,
+    qualified,
+)
 
 FETCH_TIMEOUT_S = 0.2  # the longest that closing or Ctrl-C waits for Kafka
 FROM_END = 0  # the lookback that reads nothing old, not even alerts
@@ -25,7 +31,7 @@ class Feed:
     def __init__(self, job: Job, outputs: Iterable[str], lookback_ms: int | None) -> None:
         self._admin = connect(job)
         topics = [qualified(job, output) for output in outputs]
-        counts = partition_counts(self._admin, topics)
+        counts = partition_counts(self._admin, topics, NEW_TOPIC_WAIT_S)
         if missing := [topic for topic in topics if topic not in counts]:
             raise BrokerError(f"the topic {missing[0]} does not exist; has the job run with it?")
         partitions = [Partition(topic, n) for topic in topics for n in range(counts[topic])]

@@ -46,7 +46,7 @@ class PositionWatcher:
         self._complete_at = time.monotonic()
         self._failing = False
         self._observer = offset_observer(config, INGEST)
-        self.latest = self._ask(())
+        self.latest = self._ask((), MISSING_TOPIC_S)
 
     @property
     def connected(self) -> bool:
@@ -70,11 +70,11 @@ class PositionWatcher:
                 log.info("Kafka answers again")
             self._failing = False
 
-    def _ask(self, owned: Iterable[Partition]) -> Positions:
+    def _ask(self, owned: Iterable[Partition], topic_wait_s: float = 0) -> Positions:
         config, admin, asked_at_ms = self._config, self._admin, time.time_ns() // 10**6
         for client in (admin, self._observer):
             client.poll(0)  # or connection errors would queue up for ever
-        counts = partition_counts(admin, self._topics)
+        counts = partition_counts(admin, self._topics, topic_wait_s)
         if missing := self._topics - counts.keys():
             raise _TopicGone(f"the topic {min(missing)} has been deleted")
         inputs = [Partition(t, number) for t in config.input.topics for number in range(counts[t])]

@@ -121,7 +121,7 @@ def missing_topics(admin: AdminClient, config: JobConfig) -> dict[str, TopicSett
         has_run = _has_offsets(admin, config)
     found = partition_counts(admin, written_topics(config))  # now, or a race would look like a loss
     for topic in (qualified(config, suffix) for suffix in _KEPT):
-        if has_run and topic not in found:
+        if has_run and not (topic in found or partition_counts(admin, [topic], NEW_TOPIC_WAIT_S)):
             raise BrokerError(f"the job has run before but {topic} is missing; {START_OVER}")
     return {t: settings for t, settings in written_topics(config).items() if t not in found}
 

@@ -2,22 +2,15 @@
 
 from contextlib import closing
 
-from confluent_kafka import OFFSET_BEGINNING, TopicCollection
+from confluent_kafka import OFFSET_BEGINNING
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from streamjobs.kafka.clients import REQUEST_TIMEOUT_S, Job, explained
+from streamjobs.kafka.clients import Job
 from streamjobs.kafka.scan import Scan
 from streamjobs.kafka.topics import Partition, log_offsets
 
 MESSAGES_A_FETCH = 2000
 _READING = {"fetch.wait.max.ms": 1, "queued.max.messages.kbytes": 8192}
-
-
-def topic_id(admin: AdminClient, topic: str) -> str:
-    """It tells a topic from an earlier one of the same name."""
-    with explained(f"describe the topic {topic}"):
-        found = admin.describe_topics(TopicCollection([topic]), request_timeout=REQUEST_TIMEOUT_S)
-        return str(found[topic].result().topic_id)
 
 
 def live_keys(job: Job, admin: AdminClient, partition: Partition) -> set[bytes]:

@@ -10,6 +10,7 @@ from confluent_kafka import (
     IsolationLevel,
     KafkaError,
     KafkaException,
+    TopicCollection,
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
@@ -30,6 +31,7 @@ PIECE_BYTES = 900_000  # chunks and state entries are split to this size
 # A partition that has just been created, has moved, or whose broker has restarted, is a moment
 # without a leader that is ready.
 _NO_LEADER_YET = {
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError.REPLICA_NOT_AVAILABLE,
@@ -83,7 +85,7 @@ def log_offsets(
 ) -> dict[Partition, int]:
     """Where logs start or end, asked of their leaders. By default, open transactions count."""
     found: dict[Partition, int] = {}
-    unanswered = set(partitions)
+    unanswered, refusal = set(partitions), None
     for attempt in range(LEADER_ATTEMPTS):
         if request := {TopicPartition(*partition): which for partition in unanswered}:
             time.sleep(attempt * LEADER_WAIT_S)
@@ -92,6 +94,7 @@ def log_offsets(
             )
             for at, answer in answers.items():
                 if (error := answer.exception()) and error.args[0].code() in _NO_LEADER_YET:
+                    refusal = error.args[0]
                     continue
                 # Where the request to a leader fails, librdkafka gives a negative one and no error.
                 if (offset := answer.result().offset) >= 0:
@@ -99,7 +102,7 @@ def log_offsets(
             unanswered -= found.keys()
     if unanswered:
         problem = f"the leader of {min(unanswered)} did not answer"
-        raise KafkaException(KafkaError(KafkaError._TRANSPORT, problem))
+        raise KafkaException(refusal or KafkaError(KafkaError._TRANSPORT, problem))
     return found
 
 
@@ -174,6 +177,17 @@ def topic_settings(admin: AdminClient, topic: str) -> dict[str, str]:
             NEW_TOPIC_WAIT_S,
         )
     return {name: entry.value for name, entry in entries.items()}
+
+
+def topic_id(admin: AdminClient, topic: str) -> str:
+    """It tells a topic from an earlier one of the same name."""
+
+    def ask() -> str:
+        found = admin.describe_topics(TopicCollection([topic]), request_timeout=REQUEST_TIMEOUT_S)
+        return str(found[topic].result().topic_id)
+
+    with explained(f"describe the topic {topic}"):
+        return _asked_until_known(ask, KafkaError.UNKNOWN_TOPIC_OR_PART, NEW_TOPIC_WAIT_S)
 
 
 def _partition_count(admin: AdminClient, topic: str, wait_s: float) -> int:
